@@ -1,0 +1,43 @@
+"""Continual self-supervised learning: C²ASR, its baselines, and the parts to build your own method."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .buffers import Memory
+    from .config import Config
+    from .data import Batch, Stream
+    from .errors import KitError
+    from .experiments import run
+    from .learner import Learner
+    from .objectives import Objective
+    from .results import Result
+
+__version__ = "0.1.0"
+__all__ = ["Batch", "Config", "KitError", "Learner", "Memory", "Objective", "Result", "Stream", "run"]
+
+# Names load on first use, so that `c2asr --help` does not wait for PyTorch.
+_HOMES = {
+    "Batch": "data",
+    "Config": "config",
+    "KitError": "errors",
+    "Learner": "learner",
+    "Memory": "buffers",
+    "Objective": "objectives",
+    "Result": "results",
+    "Stream": "data",
+    "run": "experiments",
+}
+_PUBLIC_MODULES = ("buffers", "losses", "metrics", "plots", "stability", "teach")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    if name in _PUBLIC_MODULES:
+        return import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_PUBLIC_MODULES]

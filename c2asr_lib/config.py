@@ -1,0 +1,133 @@
+"""Every setting of a run, the presets, and the one place where values are converted and checked."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+
+from .errors import KitError, unknown
+
+
+class Checked(BaseModel):
+    """Frozen settings that refuse unknown names, and convert text by each field's declared type."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _convert(cls, value: Any, info: ValidationInfo) -> Any:
+        declared = cls.model_fields[info.field_name or ""].annotation
+        types = get_args(declared) or (declared,)
+        if isinstance(value, bool) and bool not in types and (int in types or float in types):
+            raise ValueError("input should be a number")
+        if isinstance(value, str) and type(None) in types and value.lower() in ("none", "null"):
+            return None
+        return value
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        for key in values:
+            if key not in cls.model_fields:
+                raise unknown("key", key, cls.model_fields)
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            problems = []
+            for problem in error.errors():
+                reason = problem["msg"].removeprefix("Value error, ")
+                if problem["loc"] and problem["type"] != "missing":
+                    reason = f"{problem['loc'][0]}={problem['input']!r} is not allowed: {reason}"
+                elif problem["loc"]:
+                    reason = f"{problem['loc'][0]} needs a value"
+                problems.append(f"{reason}.")
+            raise KitError(" ".join(problems)) from None
+
+
+class Config(Checked):
+    """The settings of one run. The defaults are the C²ASR paper's; docs/settings.md explains each."""
+
+    method: str = "finetune"
+    preset: str = "paper"
+    objective: str = "simsiam"
+    seed: int = Field(0, ge=0)
+
+    # The stream
+    dataset: str = "cifar10"
+    tasks: int | None = Field(None, ge=1)
+    stop_after: int | None = Field(None, ge=1)
+    class_order_seed: int | None = Field(None, ge=0, lt=2**32)
+    train_per_class: int | None = Field(None, ge=1)
+    test_per_class: int | None = Field(None, ge=1)
+    valid_per_class: int = Field(500, ge=1)
+    evaluate_on: Literal["test", "valid"] = "test"
+    displacement: float = Field(0.0, ge=0, le=2)
+
+    # The views
+    image_size: int | None = Field(None, ge=8, le=512)
+    crop_min_area: float = Field(0.2, gt=0, le=1)
+    flip_probability: float = Field(0.5, ge=0, le=1)
+    jitter_strength: float = Field(1.0, ge=0, le=2.5)
+
+    # The network
+    backbone: Literal["resnet18", "convnet"] = "resnet18"
+    width: int = Field(64, ge=1, le=512)
+    projector_dim: int = Field(2048, ge=4, le=16384)
+    barlow_lambda: float = Field(0.005, ge=0)
+
+    # Training
+    epochs: int = Field(200, ge=1)
+    batch_size: int = Field(128, ge=2)
+    optimizer: Literal["sgd", "adamw"] = "sgd"
+    lr: float = Field(0.015, gt=0)
+    momentum: float = Field(0.9, ge=0, lt=1)
+    weight_decay: float = Field(5e-4, ge=0)
+    memory_size: int = Field(200, ge=0)
+
+    # Scoring
+    knn_k: int = Field(200, ge=1)
+    knn_temperature: float = Field(0.1, gt=0)
+
+    # Hardware
+    device: str = "auto"
+    precision: Literal["fp32", "bf16", "auto"] = "fp32"
+
+    # The method's own settings, checked by its `Settings` class
+    settings: dict[str, Any] = Field(default_factory=dict)
+
+
+# What each preset changes. `lesson` and `laptop` are ours: docs/results.md says how they were chosen.
+PRESETS: dict[str, dict[str, Any]] = {
+    "lesson": {
+        "dataset": "digits_fashion",
+        "objective": "barlow",
+        "train_per_class": 200,
+        "valid_per_class": 150,
+        "displacement": 1.0,
+        "image_size": 20,
+        "crop_min_area": 0.4,
+        "flip_probability": 0.0,
+        "backbone": "convnet",
+        "width": 16,
+        "projector_dim": 128,
+        "epochs": 20,
+        "batch_size": 100,
+        "optimizer": "adamw",
+        "lr": 0.003,
+        "weight_decay": 0.1,
+        "memory_size": 100,
+        "knn_k": 20,
+        "device": "cpu",
+    },
+    "laptop": {
+        "train_per_class": 1000,
+        "image_size": 16,
+        "backbone": "convnet",
+        "width": 24,
+        "projector_dim": 256,
+        "epochs": 50,
+        "optimizer": "adamw",
+        "lr": 0.003,
+        "weight_decay": 0.1,
+    },
+    "paper": {},
+}

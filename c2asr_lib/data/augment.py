@@ -1,0 +1,93 @@
+"""Random views of stored images. Every parameter is drawn per image, on the CPU whatever the device."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..config import Config
+from . import image_ops
+from .batch import Spec
+
+_ASPECT = 4 / 3
+_CROP_TRIES = 10
+_JITTER_PROBABILITY, _GREY_PROBABILITY, _BLUR_PROBABILITY = 0.8, 0.2, 0.5
+_JITTER_RANGES = (0.4, 0.4, 0.4, 0.1)  # brightness, contrast, saturation, hue
+_BLUR_FROM_SIZE = 64
+
+
+@dataclass(frozen=True)
+class Augment:
+    """SimSiam's augmentation. Calling it turns uint8 images into one normalised random view of each."""
+
+    size: int
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    crop_min_area: float
+    flip_probability: float
+    jitter_strength: float
+
+    @classmethod
+    def for_run(cls, config: Config, spec: Spec) -> "Augment":
+        size = config.image_size or spec.image_shape[-1]
+        return cls(size, spec.mean, spec.std, config.crop_min_area, config.flip_probability, config.jitter_strength)
+
+    def __call__(self, images: Tensor) -> Tensor:
+        return self.normalise(self.distort(images))
+
+    def plain(self, images: Tensor) -> Tensor:
+        """What scoring sees: the whole image, resized and normalised."""
+        return self.normalise(F.interpolate(images / 255, self.size, mode="bilinear", antialias=True))
+
+    def distort(self, images: Tensor) -> Tensor:
+        """A random view in [0, 1], fit for display: crop, flip, jitter, grey, and blur for large images."""
+        count, _, height, width = images.shape
+        device = images.device
+
+        def chosen(probability: float) -> Tensor:
+            return torch.rand(count) < probability
+
+        boxes = draw_crop_boxes(count, height, width, self.crop_min_area).to(device)
+        views = image_ops.resized_crop(images / 255, boxes, self.size, chosen(self.flip_probability).to(device))
+
+        spread = self.jitter_strength * torch.tensor(_JITTER_RANGES)
+        amounts = torch.tensor([1.0, 1.0, 1.0, 0.0]) + spread * torch.empty(count, 4).uniform_(-1, 1)
+        order = torch.where(chosen(_JITTER_PROBABILITY)[:, None], torch.rand(count, 4).argsort(dim=1), -1)
+        views = image_ops.colour_jitter(views, amounts.to(device), order)
+
+        rows = chosen(_GREY_PROBABILITY).nonzero()[:, 0].to(device)
+        views[rows] = image_ops.greyscale(views[rows])
+
+        if self.size >= _BLUR_FROM_SIZE:
+            rows = chosen(_BLUR_PROBABILITY).nonzero()[:, 0].to(device)
+            if len(rows):
+                sigma = torch.empty(len(rows)).uniform_(0.1, 2).to(device)
+                views[rows] = image_ops.gaussian_blur(views[rows], sigma, kernel_size=self.size // 20 * 2 + 1)
+        return views
+
+    def normalise(self, images: Tensor) -> Tensor:
+        mean, std = images.new_tensor([self.mean, self.std])[:, :, None, None]
+        return ((images - mean) / std).to(memory_format=torch.channels_last)
+
+
+def draw_crop_boxes(count: int, height: int, width: int, min_area: float) -> Tensor:
+    """[count, 4] as top, left, height, width: the first of ten random boxes that fits, else a central one."""
+    area = height * width * torch.empty(count, _CROP_TRIES).uniform_(min_area, 1)
+    aspect = torch.empty(count, _CROP_TRIES).uniform_(-math.log(_ASPECT), math.log(_ASPECT)).exp()
+    sides = torch.stack([area / aspect, area * aspect], dim=2).sqrt().round()
+    whole = torch.tensor([height, width])
+    fits = ((sides > 0) & (sides <= whole)).all(dim=2)
+    found = fits.any(dim=1, keepdim=True)
+    central = torch.tensor([min(height, round(width * _ASPECT)), min(width, round(height * _ASPECT))])
+    sides = torch.where(found, sides[torch.arange(count), fits.int().argmax(dim=1)], central)
+    slack = whole - sides
+    corner = torch.where(found, torch.rand(count, 2) * (slack + 1), slack / 2).floor().minimum(slack)
+    return torch.cat([corner, sides], dim=1)
+
+
+def mixup(views: tuple[Tensor, ...], partners: tuple[Tensor, ...], alpha: float) -> tuple[Tensor, ...]:
+    """LUMP's mixup: μ·view + (1 − μ)·partner, with one μ ~ Beta(α, α) for all rows and all views."""
+    share = float(torch.distributions.Beta(alpha, alpha).sample())
+    return tuple(share * view + (1 - share) * partner for view, partner in zip(views, partners, strict=True))

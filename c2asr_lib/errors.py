@@ -1,0 +1,27 @@
+"""The one exception for problems that the user can fix, and the one channel for notices."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from typing import TypeVar
+
+T = TypeVar("T")
+
+notice = logging.getLogger("c2asr_lib").warning
+
+
+class KitError(ValueError):
+    """Bad input. The message names the cause and the fix; the CLI prints it without a traceback."""
+
+
+def unknown(kind: str, name: object, choices: Iterable[str]) -> KitError:
+    names = sorted(choices)
+    nearest = get_close_matches(str(name).lower(), names, n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return KitError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(names)}.")
+
+
+def look_up(kind: str, name: object, table: Mapping[str, T]) -> T:
+    if not isinstance(name, str) or name not in table:
+        raise unknown(kind, name, table)
+    return table[name]

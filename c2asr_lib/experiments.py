@@ -1,0 +1,77 @@
+"""`run`: one method on one stream, from settings to a result."""
+
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from .config import Config
+from .configure import Method, configure, find_method
+from .data import Stream, load_stream
+from .errors import KitError, notice
+from .files import writable_folder
+from .hardware import find_device
+from .learner import Learner
+from .progress import ProgressBar, describe_duration, estimate_seconds
+from .results import FILE_NAME, Result
+from .runner import Event, train
+
+
+def run(
+    method: Method,
+    preset: str = "lesson",
+    *,
+    out: str | Path | None = None,
+    data_dir: str | Path | None = None,
+    progress: bool = True,
+    after_task: Callable[[int, Learner], object] | None = None,
+    **changes: Any,
+) -> Result:
+    """Train `method`, a name or a Learner subclass, and score it after every task.
+
+    out: a folder for result.json. If it already holds this very run, that result is returned.
+    data_dir: where the dataset's files are. Without it, they are downloaded to the user's cache.
+    after_task: called with the task's index and the learner, once that task has been scored.
+    changes: any key of Config or of the method's Settings, such as `seed=3` or `repulsion=False`.
+    """
+    learner = find_method(method)
+    config = configure(method, preset, changes)
+    if out is not None and (Path(out).expanduser() / FILE_NAME).exists():
+        return _finished_run(Path(out).expanduser(), config)
+    stream = load_stream(config, data_dir)
+    if learner.pools_tasks:
+        stream = stream.joined()
+    folder = None if out is None else writable_folder(out)
+    _give_notices(learner, config, stream)
+
+    with closing(ProgressBar(config, stream, show=progress)) as bar:
+
+        def listen(event: Event) -> None:
+            bar.update(event)
+            if after_task and event.kind == "scored":
+                after_task(event.stage, event.learner)
+
+        result = train(learner, config, stream, listen)
+    if folder:
+        result.save(folder)
+    return result
+
+
+def _finished_run(folder: Path, config: Config) -> Result:
+    stored = Result.load(folder)
+    old, new = (c.model_dump(exclude={"settings"}) | c.settings for c in (stored.config, config))
+    differences = [f"{key} is {old[key]!r}, not {new[key]!r}" for key in new if old.get(key, new[key]) != new[key]]
+    if differences:
+        raise KitError(f"{folder} holds a different run: {'; '.join(differences)}. Choose another folder.")
+    notice(f"{folder} already holds this run, so it was not repeated.")
+    return stored
+
+
+def _give_notices(learner: type[Learner], config: Config, stream: Stream) -> None:
+    if config.preset == "paper" and find_device(config.device).type == "cpu":
+        duration = describe_duration(estimate_seconds(learner, config, stream))
+        notice(f"Estimated training time on this CPU: about {duration}. The `laptop` preset is made for CPUs.")
+    if (smallest := min(map(len, stream.stages))) < config.batch_size:
+        notice(f"A task has only {smallest} images, so its batches are smaller than batch_size={config.batch_size}.")
+    if (smallest := min(len(task.train) for task in stream.tasks)) < config.knn_k:
+        notice(f"A task has only {smallest} images, so kNN uses k={smallest} there, not knn_k={config.knn_k}.")

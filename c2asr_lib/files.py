@@ -1,0 +1,38 @@
+"""Where the kit's own files are, and how it writes the user's."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from .errors import KitError
+
+
+def bundled(folder: str) -> Path:
+    """`data` or `notebooks`: inside the package when installed from a wheel, beside it in a checkout."""
+    package = Path(__file__).resolve().parent
+    packed = package / f"_{folder}"
+    return packed if packed.is_dir() else package.parent / folder
+
+
+def writable_folder(path: str | Path) -> Path:
+    """Make the folder and prove that it takes files, so that no work is done only to be lost."""
+    folder = Path(path).expanduser()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise KitError(f"Cannot write to the folder {folder}: {error.strerror}. Choose another.") from None
+    return folder
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """Leave either the old file or the whole new one, whatever happens during the write."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.part")
+    try:
+        with partial.open("w", encoding="utf-8", newline="\n") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,65 @@
+"""Choosing the device and the precision, and controlling randomness."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from .errors import KitError
+
+CPU = torch.device("cpu")
+
+
+def find_device(name: str) -> torch.device:
+    """The device called `name`. A missing one is an error, never a quiet run on the CPU."""
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", name):
+        raise KitError(f"Unknown device {name!r}. Choose from: auto, cpu, cuda, cuda:N, mps.")
+    if name == "cpu":
+        return CPU
+    present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    present += ["mps", "cpu"] if torch.backends.mps.is_available() else ["cpu"]
+    wanted = {"auto": present[0], "cuda": "cuda:0"}.get(name, name)
+    if wanted not in present:
+        raise KitError(f"The device {name!r} is not available here. Choose from: {', '.join(present)}.")
+    return torch.device(wanted)
+
+
+def find_precision(name: str, device: torch.device) -> str:
+    """`auto` means bf16 where the hardware computes in it. Emulated bf16 is slower than fp32."""
+    if name != "auto":
+        return name
+    if device.type == "cuda":
+        native = torch.cuda.get_device_capability(device)[0] >= 8
+    else:
+        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return "bf16" if native else "fp32"
+
+
+def derive_seed(*key: object) -> int:
+    return int.from_bytes(hashlib.sha256(repr(key).encode()).digest()[:7], "big")
+
+
+def generator(*key: object) -> torch.Generator:
+    """A CPU generator of its own for `key`, independent of the global one."""
+    return torch.Generator().manual_seed(derive_seed(*key))
+
+
+def reseed(device: torch.device, *key: object) -> None:
+    """Make what is drawn next depend on `key` alone, and not on what was drawn before."""
+    seed = derive_seed(*key)
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        with torch.cuda.device(device):
+            torch.cuda.manual_seed(seed)
+    elif device.type == "mps":
+        torch.mps.manual_seed(seed)
+
+
+@contextmanager
+def private_randomness(device: torch.device = CPU) -> Iterator[None]:
+    """Leave the caller's random state as it was."""
+    accelerators = [] if device.type == "cpu" else [device.index or 0]
+    with torch.random.fork_rng(accelerators, device_type=device.type if accelerators else "cuda"):
+        yield

@@ -1,0 +1,94 @@
+"""The base of every method. Used as it stands, it is finetuning."""
+
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from .config import Checked, Config
+from .data import Batch, Spec
+from .hardware import find_device, find_precision
+from .objectives import OBJECTIVES
+
+Terms = dict[str, Tensor]
+
+
+class Learner(nn.Module):
+    """For each task the runner calls `begin_task`, `observe` on every batch, `end_task`, then `features`.
+
+    Tasks are counted from 0. `progress` runs from 0 to 1 within each task and drives every schedule.
+    """
+
+    class Settings(Checked):
+        """A method's own settings: checked like Config, and recorded in the result."""
+
+    needs: ClassVar[frozenset[str]] = frozenset()  # what the objective must provide
+    pools_tasks: ClassVar[bool] = False  # train on all tasks at once
+    relative_cost: ClassVar[float] = 1.0  # against finetuning; only for the estimate of the time
+
+    @classmethod
+    def defaults(cls, config: Config) -> dict[str, Any]:
+        """Keys of Config or Settings that this method changes for the run's preset, dataset or objective."""
+        return {}
+
+    def __init__(self, config: Config, spec: Spec) -> None:
+        super().__init__()
+        self.config, self.spec = config, spec
+        self.settings: Any = self.Settings.parse(config.settings)
+        self.device = find_device(config.device)
+        self.precision = find_precision(config.precision, self.device)
+        # Built before anything a subclass adds, so that all methods start a trial from the same weights.
+        self.objective = OBJECTIVES[config.objective](config, spec).to(self.device)
+        self.optimizers = {"main": build_optimizer(self.objective.parameters(), config)}
+        self._diagnostics: Terms = {}
+
+    def begin_task(self, t: int) -> None:
+        """The place to add modules. It sees no data."""
+
+    def loss(self, batch: Batch, progress: float) -> Terms:
+        """Named terms, which are summed. Most methods override only this."""
+        return {"ssl": self.objective(self.objective.views(batch), batch).loss}
+
+    def observe(self, batch: Batch, progress: float) -> Terms:
+        """Learn from one batch, and return the values to record."""
+        self._diagnostics = {}
+        with self.autocast():
+            terms = self.loss(batch, progress)
+        self.optimizers["main"].zero_grad()
+        torch.stack(list(terms.values())).sum().backward()
+        self.step(progress)
+        return terms | self._diagnostics
+
+    def step(self, progress: float) -> None:
+        self.optimizers["main"].step()
+        self.objective.after_step(progress)
+
+    def end_task(self, t: int, data: Batch) -> None:
+        """The place to fill a memory. `data` is the whole task."""
+
+    def features(self, batch: Batch) -> Tensor:
+        """What kNN scores: the backbone's features of the unaugmented images."""
+        return self.objective.encoder.backbone(self.objective.augment.plain(batch.images.to(self.device)))
+
+    def log(self, **values: Tensor | float) -> None:
+        """From inside `loss`, record values that are not part of it."""
+        self._diagnostics |= {name: torch.as_tensor(value, device=self.device) for name, value in values.items()}
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
+
+    def adopt_new_modules(self) -> None:
+        """Move new modules to the device, and give the main optimiser each trainable weight that has none."""
+        self.to(self.device)
+        groups = [group for optimizer in self.optimizers.values() for group in optimizer.param_groups]
+        owned = {weight for group in groups for weight in group["params"]}
+        if new := [weight for weight in self.parameters() if weight.requires_grad and weight not in owned]:
+            self.optimizers["main"].add_param_group({"params": new})
+
+
+def build_optimizer(weights: Iterable[nn.Parameter], config: Config) -> torch.optim.Optimizer:
+    """One optimiser for the whole stream, at a constant rate, with decay on every weight."""
+    if config.optimizer == "adamw":
+        return torch.optim.AdamW(weights, config.lr, weight_decay=config.weight_decay, fused=True)
+    return torch.optim.SGD(weights, config.lr, config.momentum, weight_decay=config.weight_decay)

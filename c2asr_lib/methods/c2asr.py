@@ -1,0 +1,162 @@
+"""C²ASR: Contrastive Continuity on Augmentation Stability Rehearsal.
+
+While training:  L = L_SSL + λ·L_C (Eq. 8), and beside it a discriminator learns Eq. 1.
+After a task:    score its images (Eq. 3) and update the buffer (Algorithm 1).
+
+docs/choices.md lists what the paper leaves open, and what we chose.
+"""
+
+from typing import Any, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from ..buffers.asr import ASRMemory, RankRule
+from ..config import Config
+from ..data import Batch, Spec, mixup
+from ..learner import Learner, Terms
+from ..losses import continuity_loss, cosine_warmup, symmetric_similarity
+from ..models import Discriminator, Frozen, evaluating, mlp
+from ..objectives.base import Views
+from ..stability import score_images, train_discriminator
+
+
+class C2ASR(Learner):
+    class Settings(Learner.Settings):
+        # The three ideas
+        stability_selection: bool = True
+        attraction: bool = True
+        repulsion: bool = True
+
+        # The continuity loss
+        continuity_weight: float = Field(1.0, ge=0)
+        beta_start: float = Field(1.0, ge=0)
+        beta_end: float = Field(2.0, ge=0)
+        teachers: Literal["per_task", "latest"] = "per_task"
+        replay_size: int | None = Field(None, ge=1)
+        replay_in_ssl: bool = False
+        mixup: bool = False
+        mixup_alpha: float = Field(0.4, gt=0)
+
+        # The buffer
+        stability_views: int = Field(20, ge=1, le=200)
+        rank_rule: RankRule = "even"
+        discriminator_input: Literal["projection", "features"] = "projection"
+        discriminator_hidden: int = Field(512, ge=1, le=16384)
+        discriminator_lr: float = Field(1e-3, gt=0)
+
+    needs = frozenset({"two_views"})
+    relative_cost = 2.2
+
+    @classmethod
+    def defaults(cls, config: Config) -> dict[str, Any]:
+        # Barlow Twins sums over dimensions while |L_C| ≤ 1 + β, so λ = 1 would barely act.
+        defaults: dict[str, Any] = {"continuity_weight": 100.0 if config.objective == "barlow" else 1.0}
+        if config.preset != "paper":
+            defaults["discriminator_hidden"] = 256
+        return defaults
+
+    def __init__(self, config: Config, spec: Spec) -> None:
+        super().__init__(config, spec)
+        settings, encoder = self.settings, self.objective.encoder
+        self.memory = ASRMemory(config.memory_size, spec, settings.rank_rule)
+        self.teachers = nn.ModuleList()
+        self.past_tasks = 0
+        self.h = mlp(encoder.dim, config.projector_dim, encoder.dim)
+        dim = encoder.dim if settings.discriminator_input == "projection" else encoder.backbone.dim
+        self.discriminator = Discriminator(dim, settings.discriminator_hidden).to(self.device)
+        self.optimizers["discriminator"] = torch.optim.Adam(
+            self.discriminator.parameters(), settings.discriminator_lr, fused=True
+        )
+        self.scores = torch.empty(0)  # of the last finished task's images, in their order
+
+    def begin_task(self, t: int) -> None:
+        self.past_tasks = t
+        if t > 0:
+            if self.settings.teachers == "latest":
+                del self.teachers[:]
+            self.teachers.append(Frozen(self.objective.encoder))
+
+    def loss(self, batch: Batch, progress: float) -> Terms:
+        objective, current = self.objective, slice(len(batch))
+        views = objective.views(batch)
+        replayed = self._draw_replay()
+        # Current and replayed rows share one pass, and so one set of BatchNorm statistics.
+        rows, all_views = batch, views
+        if replayed:
+            rows = Batch.cat([batch, *replayed])
+            stored_views = objective.views(rows[len(batch) :])
+            all_views = tuple(torch.cat(pair) for pair in zip(views, stored_views, strict=True))
+        features, z = objective.encode(all_views)
+        self._discriminator_pair = [self._for_discriminator(features[v], z[v])[current].detach() for v in (0, 1)]
+
+        if replayed and self.settings.mixup:
+            terms = {"ssl": objective(self._mix_with_memory(views), batch).loss}
+        elif self.settings.replay_in_ssl:
+            terms = {"ssl": objective.criterion(z, all_views, rows)}
+        else:
+            terms = {"ssl": objective.criterion((z[0][current], z[1][current]), views, batch)}
+        if replayed:
+            sizes = [len(group) for group in replayed]
+            terms["continuity"] = self._continuity(z, all_views, len(batch), sizes, progress)
+        return terms
+
+    def observe(self, batch: Batch, progress: float) -> Terms:
+        terms = super().observe(batch, progress)
+        optimizer = self.optimizers["discriminator"]
+        return terms | train_discriminator(self.discriminator, optimizer, *self._discriminator_pair)
+
+    def end_task(self, t: int, data: Batch) -> None:
+        # Under random scores, Algorithm 1 both admits and drops at random.
+        self.scores = self.stability(data.images) if self.settings.stability_selection else torch.rand(len(data))
+        self.memory.add(data.with_extra(score=self.scores))
+
+    def embed(self, views: Tensor) -> Tensor:
+        """What the discriminator reads for these normalised views, computed in evaluation mode."""
+        with evaluating(self.objective.encoder), self.autocast():
+            return self._for_discriminator(*self.objective.encoder(views.to(self.device)))
+
+    def stability(self, images: Tensor) -> Tensor:
+        """Eq. 3 for each uint8 image."""
+        return score_images(
+            images.to(self.device),
+            lambda copies: self.embed(self.objective.augment(copies)),
+            self.discriminator,
+            self.settings.stability_views,
+        )
+
+    def _continuity(self, z: Views, views: Views, batch_size: int, sizes: list[int], progress: float) -> Tensor:
+        """λ·L_C. The rows of `z` and `views` are the current batch, then `sizes[τ]` rows from each slice."""
+        settings = self.settings
+        a1, a2 = (self.h(view).float() for view in z)
+        s_current, s_replayed = [], []
+        for tau, run in enumerate(torch.arange(sum(sizes), device=self.device).split(sizes)):
+            # Eq. 6: as many current rows as stored ones. The batch is shuffled, so a run of it is random.
+            current, stored = run % batch_size, run + batch_size
+            teacher = self.teachers[tau if settings.teachers == "per_task" else -1]
+            _, y = teacher(torch.cat([view[rows] for rows in (current, stored) for view in views]))
+            y_current1, y_current2, y_stored1, y_stored2 = y.chunk(4)
+            s_current.append(symmetric_similarity(a1[current], a2[current], y_current1, y_current2))
+            s_replayed.append(symmetric_similarity(a1[stored], a2[stored], y_stored1, y_stored2))
+
+        push, pull = torch.stack(s_current), torch.stack(s_replayed)
+        beta = cosine_warmup(progress, settings.beta_start, settings.beta_end)
+        self.log(cosine_current=push.mean() / 2, cosine_replayed=pull.mean() / 2, beta=beta)
+        loss = continuity_loss(push * settings.repulsion, pull * settings.attraction, beta)
+        return settings.continuity_weight * loss
+
+    def _draw_replay(self) -> list[Batch]:
+        """An equal share of the replay budget from each past task's slice."""
+        budget = self.settings.replay_size or self.config.batch_size
+        return [self.memory.sample(max(1, budget // self.past_tasks), task=tau) for tau in range(self.past_tasks)]
+
+    def _mix_with_memory(self, views: Views) -> Views:
+        count = len(views[0])
+        partners = self.memory.sample(count)
+        if len(partners) < count:
+            partners = partners[torch.randint(len(partners), (count,))]
+        return mixup(views, self.objective.views(partners), self.settings.mixup_alpha)
+
+    def _for_discriminator(self, features: Tensor, z: Tensor) -> Tensor:
+        return z if self.settings.discriminator_input == "projection" else features

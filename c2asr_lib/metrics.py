@@ -1,0 +1,86 @@
+"""The kNN vote, and the summaries of an accuracy matrix.
+
+A matrix is a list of rows in percent; row i is measured after task i. Entries for unseen tasks may be
+None, NaN or left out. A metric that is undefined for a matrix is None, never 0.
+"""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .errors import KitError
+
+__all__ = ["accuracy", "fm", "forgetting", "knn_predict", "learning_accuracy"]
+
+Rows = Sequence[Sequence[float | None]]
+
+_SIMILARITIES_PER_CHUNK = 2**24
+
+
+def knn_predict(bank: Tensor, bank_labels: Tensor, queries: Tensor, k: int = 200, temperature: float = 0.1) -> Tensor:
+    """Each query's k most cosine-similar bank rows vote for their labels with weight exp(s / temperature)."""
+    if len(bank) == 0 or len(queries) == 0:
+        raise KitError(f"kNN needs images on both sides; got {len(bank)} to vote and {len(queries)} to label.")
+    classes, bank_classes = bank_labels.unique(return_inverse=True)
+    bank = F.normalize(bank.float(), dim=1)
+    winners = []
+    for chunk in queries.split(max(1, _SIMILARITIES_PER_CHUNK // len(bank))):
+        similarity, neighbours = (F.normalize(chunk.float(), dim=1) @ bank.T).topk(min(k, len(bank)))
+        # Subtracting the largest similarity keeps exp finite, and scales all of a row's votes alike.
+        weights = ((similarity - similarity[:, :1]) / max(temperature, 1e-30)).exp()
+        votes = weights.new_zeros(len(chunk), len(classes)).scatter_add_(1, bank_classes[neighbours], weights)
+        winners.append(votes.argmax(dim=1))
+    return classes[torch.cat(winners)]
+
+
+def accuracy(rows: Rows) -> float | None:
+    """The mean over tasks, after the last one."""
+    measured = _measured(rows)
+    return fmean(measured[-1]) if measured else None
+
+
+def learning_accuracy(rows: Rows) -> float | None:
+    """The mean over tasks, each straight after it was learned. Undefined if they were learned together."""
+    measured = _measured(rows)
+    if not measured or len(measured[-1]) != len(measured):
+        return None
+    return fmean(row[task] for task, row in enumerate(measured))
+
+
+def forgetting(rows: Rows) -> float | None:
+    """C²ASR's forgetting: the mean drop from a task's best score, the final one included. Never negative."""
+    measured = _measured(rows)
+    return _mean_drop(measured, measured)
+
+
+def fm(rows: Rows) -> float | None:
+    """DualNet's forgetting: the mean drop from a task's best score before the final one. May be negative."""
+    measured = _measured(rows)
+    return _mean_drop(measured, measured[:-1])
+
+
+def _mean_drop(rows: list[list[float]], candidates: list[list[float]]) -> float | None:
+    if len(rows) < 2:
+        return None
+    return fmean(max(row[task] for row in candidates[task:]) - rows[-1][task] for task in range(len(rows) - 1))
+
+
+def _measured(rows: Rows) -> list[list[float]]:
+    """Row i cut to tasks 0…i. A single row is kept whole: it comes from training on all tasks at once."""
+    measured = []
+    for i, row in enumerate(rows):
+        values = [math.nan if value is None else float(value) for value in row]
+        while values and math.isnan(values[-1]):
+            values.pop()
+        values = values if len(rows) == 1 else values[: i + 1]
+        if len(values) <= i or any(map(math.isnan, values)):
+            raise KitError(
+                f"Row {i + 1} of the accuracy matrix needs a score for every task seen by then; got {list(row)}. "
+                "Rows are training stages and columns are tasks: is the matrix transposed?"
+            )
+        measured.append(values)
+    return measured

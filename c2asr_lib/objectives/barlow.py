@@ -1,0 +1,15 @@
+"""Barlow Twins (Zbontar et al., 2021): no predictor and no stop-gradient."""
+
+import torch
+from torch import Tensor
+
+from ..data import Batch
+from ..losses import barlow_twins_loss
+from .base import Objective, Views
+
+
+class BarlowTwins(Objective):
+    def criterion(self, outputs: Views, views: Views, batch: Batch) -> Tensor:
+        z1, z2 = outputs
+        with torch.autocast(z1.device.type, enabled=False):  # bf16 cannot tell 0.998 from 1
+            return barlow_twins_loss(z1, z2, self.config.barlow_lambda)

@@ -1,0 +1,20 @@
+"""SimSiam (Chen and He, 2021): the objective of the C²ASR paper's main results."""
+
+from torch import Tensor
+
+from ..config import Config
+from ..data import Batch, Spec
+from ..losses import simsiam_loss
+from ..models import mlp
+from .base import Objective, Views
+
+
+class SimSiam(Objective):
+    def __init__(self, config: Config, spec: Spec) -> None:
+        super().__init__(config, spec)
+        dim = self.encoder.dim
+        self.predictor = mlp(dim, dim // 4, dim)
+
+    def criterion(self, outputs: Views, views: Views, batch: Batch) -> Tensor:
+        z1, z2 = outputs
+        return simsiam_loss(self.predictor(z1).float(), self.predictor(z2).float(), z1, z2)

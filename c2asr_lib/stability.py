@@ -1,0 +1,63 @@
+"""Augmentation stability: training the discriminator (Eq. 1), and scoring images with it (Eq. 3)."""
+
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .losses import discriminator_loss
+from .models import Discriminator, evaluating
+
+__all__ = ["centrality", "mismatch", "stability_score"]
+
+_PIXELS_PER_PASS = 2**18  # keeps activations in the CPU's cache
+
+
+def mismatch(z: Tensor) -> Tensor:
+    """The rows of `z` rolled by a random offset, so that none stays in its place."""
+    return z.roll(int(torch.randint(1, len(z), ())), dims=0)
+
+
+def stability_score(pair_logits: Tensor) -> Tensor:
+    """Eq. 3, as a mean: how surely D recognises each image across m × m pairs of its views.
+
+    pair_logits: [n, m, m, 2]. Returns [n] in float64, because the scores crowd near 1.
+    """
+    p_same = pair_logits.cpu().double().softmax(dim=-1)[..., 0]
+    return p_same.mean(dim=(1, 2))
+
+
+def centrality(features: Tensor, labels: Tensor) -> Tensor:
+    """The cosine between each image's features and the mean of its class's unit-length features."""
+    unit = F.normalize(features, dim=1)
+    members = F.one_hot(labels.unique(return_inverse=True)[1]).to(unit.dtype)
+    centres = F.normalize(members.T @ unit, dim=1)
+    return (unit * (members @ centres)).sum(dim=1)
+
+
+def train_discriminator(
+    discriminator: Discriminator, optimizer: torch.optim.Optimizer, z1: Tensor, z2: Tensor
+) -> dict[str, Tensor]:
+    """One step on Eq. 1. The inputs are detached, or this would be a second objective for the encoder."""
+    z1, z2 = z1.detach(), z2.detach()
+    same, different = discriminator(z1, z2), discriminator(z1, mismatch(z2))
+    loss = discriminator_loss(same, different)
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+    correct = torch.cat([same.argmax(dim=1) == 0, different.argmax(dim=1) == 1])
+    return {"discriminator_loss": loss.detach(), "discriminator_accuracy": 100 * correct.float().mean()}
+
+
+def score_images(
+    images: Tensor, embed_view: Callable[[Tensor], Tensor], discriminator: Discriminator, m: int
+) -> Tensor:
+    """Eq. 3 for every image. `embed_view` draws one fresh view of each image and encodes it."""
+    images_per_pass = max(1, _PIXELS_PER_PASS // (2 * m * images[0, 0].numel()))
+    scores = []
+    with evaluating(discriminator):
+        for chunk in images.split(images_per_pass):
+            z = embed_view(chunk.repeat_interleave(2 * m, dim=0)).unflatten(0, (len(chunk), 2 * m))
+            scores.append(stability_score(discriminator.all_pairs(z[:, :m], z[:, m:])))
+    return torch.cat(scores)
