@@ -49,7 +49,7 @@ class Config(Checked):
     method: str = "finetune"
     preset: str = "paper"
     objective: str = "simsiam"
-    seed: int = Field(0, ge=0)
+    seed: int = Field(0, ge=0, lt=2**32)
 
     # The stream
     dataset: str = "cifar10"
@@ -81,7 +81,7 @@ class Config(Checked):
     lr: float = Field(0.015, gt=0)
     momentum: float = Field(0.9, ge=0, lt=1)
     weight_decay: float = Field(5e-4, ge=0)
-    memory_size: int = Field(200, ge=0)
+    memory_size: int = Field(200, ge=0, le=1_000_000)
 
     # Scoring
     knn_k: int = Field(200, ge=1)
@@ -102,18 +102,19 @@ PRESETS: dict[str, dict[str, Any]] = {
         "objective": "barlow",
         "train_per_class": 200,
         "valid_per_class": 150,
-        "displacement": 1.0,
-        "image_size": 20,
-        "crop_min_area": 0.4,
+        "displacement": 1.5,
+        "image_size": 16,
+        "crop_min_area": 0.5,
         "flip_probability": 0.0,
         "backbone": "convnet",
-        "width": 16,
+        "width": 8,
         "projector_dim": 128,
-        "epochs": 20,
+        "barlow_lambda": 0.03,
+        "epochs": 40,
         "batch_size": 100,
         "optimizer": "adamw",
-        "lr": 0.003,
-        "weight_decay": 0.1,
+        "lr": 0.01,
+        "weight_decay": 0.05,
         "memory_size": 100,
         "knn_k": 20,
         "device": "cpu",
@@ -121,10 +122,11 @@ PRESETS: dict[str, dict[str, Any]] = {
     "laptop": {
         "train_per_class": 1000,
         "image_size": 16,
+        "crop_min_area": 0.4,
         "backbone": "convnet",
         "width": 24,
         "projector_dim": 256,
-        "epochs": 50,
+        "epochs": 40,
         "optimizer": "adamw",
         "lr": 0.003,
         "weight_decay": 0.1,

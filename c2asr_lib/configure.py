@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .config import PRESETS, Config
-from .data import DATASETS
-from .data.stream import split_classes
+from .data import DATASETS, split_classes
 from .errors import KitError, look_up, unknown
 from .hardware import find_device
 from .learner import Learner
@@ -43,10 +42,10 @@ def configure(method: Method, preset: str, changes: Mapping[str, Any]) -> Config
     base = dict(look_up("preset", preset, PRESETS))
     config, _ = split(base | changes)
     dataset = look_up("dataset", config.dataset, DATASETS)
-    base["tasks"] = dataset.tasks
     if not dataset.displaceable:
         base["displacement"] = 0.0
     config, own = split(base | learner.defaults(config) | changes)
+    config = config.model_copy(update={"tasks": config.tasks or dataset.tasks})
 
     objective = look_up("objective", config.objective, OBJECTIVES)
     if missing := learner.needs - objective.provides:
@@ -56,16 +55,19 @@ def configure(method: Method, preset: str, changes: Mapping[str, Any]) -> Config
         )
     split_classes(config)
     find_device(config.device)
-    return config.model_copy(update={"settings": learner.Settings.parse(own).model_dump(mode="json")})
+    config = config.model_copy(update={"settings": learner.Settings.parse(own).model_dump(mode="json")})
+    learner.check(config)
+    return config
 
 
 def _check_names(changes: Mapping[str, Any], name: str, learner: type[Learner]) -> None:
     own, shared = learner.Settings.model_fields.keys(), Config.model_fields.keys()
     if clashes := own & shared:
         raise KitError(f"{name}'s Settings reuse {', '.join(sorted(clashes))}, which Config has. Rename them.")
+    known = (own | shared) - {"settings", "method", "preset"}
     for key in changes:
-        if key not in own and key not in shared:
+        if key not in known:
             owners = [other for other, method in METHODS.items() if key in method.Settings.model_fields]
             if owners:
                 raise KitError(f"{key} is a setting of {', '.join(owners)}, not of {name}. Leave it out.")
-            raise unknown("key", key, (own | shared) - {"settings", "method", "preset"})
+            raise unknown("key", key, known)

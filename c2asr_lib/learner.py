@@ -32,6 +32,10 @@ class Learner(nn.Module):
         """Keys of Config or Settings that this method changes for the run's preset, dataset or objective."""
         return {}
 
+    @classmethod
+    def check(cls, config: Config) -> None:
+        """Raise KitError if the method cannot run with these settings. Called before any data is read."""
+
     def __init__(self, config: Config, spec: Spec) -> None:
         super().__init__()
         self.config, self.spec = config, spec
@@ -73,7 +77,7 @@ class Learner(nn.Module):
 
     def log(self, **values: Tensor | float) -> None:
         """From inside `loss`, record values that are not part of it."""
-        self._diagnostics |= {name: torch.as_tensor(value, device=self.device) for name, value in values.items()}
+        self._diagnostics |= {name: torch.as_tensor(value).detach() for name, value in values.items()}
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")

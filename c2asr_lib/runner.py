@@ -114,7 +114,8 @@ def _epoch_means(records: list[Terms], stage: int, first_step: int) -> dict[str,
     """Values are read once an epoch, not once a step, because reading one makes a GPU wait."""
     values: dict[str, list[float]] = {}
     for step, record in enumerate(records, start=first_step + 1):
-        for name, value in zip(record, torch.stack([v.float() for v in record.values()]).tolist(), strict=True):
+        for name, tensor in record.items():
+            value = tensor.item()
             if not math.isfinite(value):
                 raise KitError(
                     f"Training diverged: {name!r} was {value} at step {step} of task {stage + 1}. "

@@ -43,15 +43,19 @@ def literal_ranks(n: int, q: int) -> list[int]:
     return [j * (n // q) - 1 for j in range(1, q + 1)]
 
 
+def check_capacity(capacity: int, tasks: int) -> None:
+    if capacity < tasks:
+        raise KitError(
+            f"memory_size={capacity} would leave a task with no stored image. "
+            f"Choose at least {tasks}, the number of tasks."
+        )
+
+
 class ASRMemory(Memory):
     """One slice per task, each kept in order from the most stable image to the least."""
 
     def __init__(self, capacity: int, spec: Spec, rank_rule: RankRule = "even") -> None:
-        if capacity < spec.tasks:
-            raise KitError(
-                f"memory_size={capacity} would leave a task with no stored image. "
-                f"Choose at least {spec.tasks}, the number of tasks."
-            )
+        check_capacity(capacity, spec.tasks)
         super().__init__(capacity, spec, extra={"score": ()})
         self.choose_ranks = {"even": spread_ranks, "literal": literal_ranks}[rank_rule]
 

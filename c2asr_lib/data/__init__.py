@@ -3,6 +3,6 @@
 from .augment import Augment, mixup
 from .batch import Batch, Spec
 from .datasets import DATASETS
-from .stream import Stream, Task, load_stream
+from .stream import Stream, Task, load_stream, split_classes
 
-__all__ = ["DATASETS", "Augment", "Batch", "Spec", "Stream", "Task", "load_stream", "mixup"]
+__all__ = ["DATASETS", "Augment", "Batch", "Spec", "Stream", "Task", "load_stream", "mixup", "split_classes"]

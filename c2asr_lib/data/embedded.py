@@ -38,7 +38,7 @@ def displace(images: Tensor, strength: float, generator: torch.Generator) -> Ten
     """Shrink each image by its own random factor, and move it to a random place in its frame.
 
     The published images are centred and sized alike, so raw pixels already match well and an encoder has
-    nothing to add. At strength 1 an image keeps 62% to 100% of its size and loses at most 2 pixels at an edge.
+    nothing to add. At strength 1 an image keeps 62% to 100% of its size and may stick out by 2 pixels.
     """
     count = len(images)
     zoom = 1 + 0.6 * strength * torch.rand(count, generator=generator)

@@ -28,7 +28,7 @@ class Stream:
     tasks: list[Task]  # what is scored
 
     def joined(self) -> "Stream":
-        """All tasks in one stage: the multitask ceiling."""
+        """All tasks in one stage: what multitask trains on."""
         return replace(self, stages=[Batch.cat(self.stages)])
 
     def seen_after(self, stage: int) -> list[Task]:

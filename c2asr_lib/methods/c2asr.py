@@ -12,9 +12,10 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from ..buffers.asr import ASRMemory, RankRule
+from ..buffers.asr import ASRMemory, RankRule, check_capacity
 from ..config import Config
-from ..data import Batch, Spec, mixup
+from ..data import Batch, Spec, mixup, split_classes
+from ..errors import KitError
 from ..learner import Learner, Terms
 from ..losses import continuity_loss, cosine_warmup, symmetric_similarity
 from ..models import Discriminator, Frozen, evaluating, mlp
@@ -55,7 +56,15 @@ class C2ASR(Learner):
         defaults: dict[str, Any] = {"continuity_weight": 100.0 if config.objective == "barlow" else 1.0}
         if config.preset != "paper":
             defaults["discriminator_hidden"] = 256
+        if config.preset == "lesson":
+            defaults |= {"beta_start": 2.0, "beta_end": 4.0}  # tuned: docs/results.md
         return defaults
+
+    @classmethod
+    def check(cls, config: Config) -> None:
+        check_capacity(config.memory_size, len(split_classes(config)))
+        if config.settings["mixup"] and config.settings["replay_in_ssl"]:
+            raise KitError("mixup and replay_in_ssl both put stored images into the same loss. Choose one.")
 
     def __init__(self, config: Config, spec: Spec) -> None:
         super().__init__(config, spec)

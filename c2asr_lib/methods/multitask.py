@@ -1,4 +1,4 @@
-"""The ceiling: finetuning on all tasks at once, so that there is nothing to forget."""
+"""The usual upper reference: finetuning on all tasks at once, so that there is nothing to forget."""
 
 from ..learner import Learner
 

@@ -29,7 +29,6 @@ class Frozen(nn.Module):
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
         self.network = copy.deepcopy(network).requires_grad_(False)
-        self.zero_grad()
         self.eval()
 
     def train(self, mode: bool = True) -> Self:

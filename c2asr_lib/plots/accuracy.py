@@ -1,0 +1,130 @@
+"""Figures of finished runs."""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean, stdev
+
+import numpy as np
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from ..errors import KitError, unknown
+from ..results import CONTROLS, Result, show
+from .style import literal, panels, series
+
+
+def accuracy_maps(results: Sequence[Result]) -> Figure:
+    """Each run's accuracy matrix, on one colour scale."""
+    matrices = [np.array(result.accuracy_matrix, dtype=float) for result in results]
+    low, high = min(map(np.nanmin, matrices)), max(map(np.nanmax, matrices))
+    figure, axes = panels(len(results), (4.2, 3.6), columns=3)
+    for axis, result, matrix in zip(axes, results, matrices, strict=True):
+        tasks = [str(task + 1) for task in range(matrix.shape[1])]
+        sns.heatmap(
+            matrix,
+            ax=axis,
+            vmin=low,
+            vmax=high,
+            cmap="viridis",
+            annot=len(tasks) <= 8,
+            fmt=".1f",
+            cbar=False,
+            square=True,
+            linewidths=1,
+            xticklabels=tasks,
+            yticklabels=tasks if len(matrix) == len(tasks) else ["all"],
+        )
+        summary = f"accuracy {show(result.accuracy)}, forgetting {show(result.forgetting)}"
+        axis.set(xlabel="task scored", ylabel="after training on task")
+        axis.set_title(f"{literal(result.config.method)}\n{summary}")
+        axis.tick_params(length=0, rotation=0)
+    figure.colorbar(axes[0].collections[0], ax=axes, label="kNN accuracy (%)")
+    return figure
+
+
+def task_curves(results: Sequence[Result]) -> Figure:
+    """One panel per task: its accuracy as training moves on. Several seeds show as mean ± deviation."""
+    groups = _by_method(results)
+    tasks = len(results[0].accuracy_matrix[-1])
+    figure, axes = panels(tasks, (2.7, 3.2), columns=5, sharex=True, sharey=True)
+    for task, axis in enumerate(axes):
+        for index, (name, runs) in enumerate(groups.items()):
+            scores = np.array([run.accuracy_matrix for run in runs], dtype=float)[:, :, task]
+            style = series(index)
+            if scores.shape[1] < tasks:
+                axis.axhline(scores.mean(), label=name, color=style["color"], linestyle=style["linestyle"])
+            else:
+                deviation = scores.std(axis=0, ddof=1) if len(runs) > 1 else None
+                axis.errorbar(range(1, tasks + 1), scores.mean(axis=0), deviation, label=name, capsize=2, **style)
+        axis.set(title=f"task {task + 1}", xlabel="after training on task", xlim=(0.6, tasks + 0.4))
+        axis.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes[0].set_ylabel("kNN accuracy (%)")
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    return figure
+
+
+def comparison(results: Sequence[Result]) -> Figure:
+    """Methods beside the two controls. Several seeds show as mean ± deviation."""
+    groups = _by_method(results)
+    trials = {run.config.seed: run for run in results}.values()
+    within = {name: [run.accuracy for run in runs] for name, runs in groups.items()}
+    within |= {label: [run.baselines[key] for run in trials] for key, label in CONTROLS.items()}
+    pooled = {name: [run.all_class_accuracy for run in runs] for name, runs in groups.items()}
+    pooled |= {label: [run.all_class_baselines[key] for run in trials] for key, label in CONTROLS.items()}
+    forgetting = {name: [run.forgetting for run in runs] for name, runs in groups.items()}
+
+    figure, axes = panels(3, (3.6, 1.2 + 0.38 * len(within)), sharey=True)
+    _dots(axes[0], within, len(groups), "accuracy within a task (%)")
+    _dots(axes[1], pooled, len(groups), "accuracy over all classes (%)")
+    _dots(axes[2], forgetting, len(groups), "forgetting (points; lower is better)")
+    axes[2].set_xlim(left=0)
+    axes[0].set_yticks(range(len(within)), list(within))
+    axes[0].set_ylim(len(within) - 0.5, -0.8)
+    return figure
+
+
+def curves(result: Result, plotted: Mapping[str, Mapping[str, str]]) -> Figure:
+    """Recorded values over training. `plotted` maps each panel's y label to {history key: legend entry}."""
+    recorded = {key for epoch in result.history for key in epoch}
+    figure, axes = panels(len(plotted), (4.4, 3.2) if len(plotted) > 1 else (7, 3.2), sharex=True)
+    stages = np.array([epoch["stage"] for epoch in result.history])
+    epochs = np.arange(1, len(stages) + 1)
+    for axis, (label, lines) in zip(axes, plotted.items(), strict=True):
+        for index, (key, name) in enumerate(lines.items()):
+            if key not in recorded:
+                raise unknown("history key", key, recorded)
+            values = np.array([epoch.get(key, np.nan) for epoch in result.history])
+            for stage in np.unique(stages):
+                rows = stages == stage
+                legend = literal(name) if stage == stages[0] else None
+                axis.plot(epochs[rows], values[rows], label=legend, markersize=3, **series(index))
+        for boundary in epochs[:-1][np.diff(stages) > 0]:
+            axis.axvline(boundary + 0.5, color="0.8", linewidth=1, zorder=0)
+        axis.set(xlabel="epoch (grey lines part the tasks)" if stages[-1] else "epoch", ylabel=literal(label))
+        axis.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axis.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
+    return figure
+
+
+def _by_method(results: Sequence[Result]) -> dict[str, list[Result]]:
+    """Runs share a group only if they differ in nothing but the seed."""
+    groups: dict[str, list[Result]] = {}
+    for result in results:
+        group = groups.setdefault(literal(result.config.method), [])
+        if group and group[0].config.model_dump(exclude={"seed"}) != result.config.model_dump(exclude={"seed"}):
+            raise KitError(f"The {result.config.method} runs differ in more than the seed. Plot them apart.")
+        group.append(result)
+    return groups
+
+
+def _dots(axis: Axes, rows: Mapping[str, Sequence[float | None]], methods: int, label: str) -> None:
+    for index, values in enumerate(rows.values()):
+        if defined := [value for value in values if value is not None]:
+            style = series(index) if index < methods else {"color": "0.4", "marker": "x"}
+            mean, deviation = fmean(defined), stdev(defined) if len(defined) > 1 else None
+            axis.errorbar(mean, index, xerr=deviation, capsize=3, **style | {"linestyle": ""})
+            axis.annotate(show(mean), (mean, index), (0, 6), textcoords="offset points", ha="center", fontsize=9)
+    axis.set_xlabel(label)
+    axis.margins(x=0.15)
+    axis.grid(axis="y", color="0.92")

@@ -1,0 +1,97 @@
+import io
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from helpers import TINY
+from matplotlib.figure import Figure
+
+import c2asr_lib as cl
+from c2asr_lib import plots
+
+
+@pytest.fixture(scope="module")
+def result():
+    matrix = [[80, None, None, None], [70, 90, None, None], [60, 80, 90, None], [50, 70, 80, 100]]
+    return replace(cl.run("finetune", **TINY), accuracy_matrix=matrix)
+
+
+def drawn(figure):
+    figure.savefig(io.BytesIO())
+    return figure.axes
+
+
+def test_tsne_keeps_clusters_apart_and_colours_by_rank():
+    features = torch.eye(8)[torch.arange(40) // 20] + 0.01 * torch.randn(40, 8)
+    figure = plots.stability_tsne(features.requires_grad_(), torch.linspace(0.9, 1, 40) ** 4)
+    assert isinstance(figure, Figure)
+    (dots,) = drawn(figure)[0].collections
+    np.testing.assert_allclose(dots.get_array(), np.linspace(0, 100, 40))
+    points = torch.tensor(dots.get_offsets().data)
+    assert torch.equal(torch.cdist(points, points).topk(2, largest=False).indices[:, 1] // 20, torch.arange(40) // 20)
+
+
+def test_tsne_draws_a_panel_per_group_and_says_when_it_shrinks_the_perplexity(caplog):
+    scores = np.linspace(0, 1, 14)
+    axes = drawn(plots.stability_tsne(torch.randn(14, 3).tolist(), scores, groups=["a", r"$\b$"] * 7, colour="score"))
+    np.testing.assert_allclose(axes[1].collections[0].get_array(), scores[::2])
+    assert "perplexity is 2" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("features", "scores", "message"),
+    [
+        (np.ones((9, 3)), np.ones(9), "collapse"),
+        (np.full((9, 3), np.nan), np.ones(9), "NaN"),
+        (np.eye(9), np.full(9, np.inf), "scores hold"),
+        (np.eye(3), np.ones(3), "at least 5"),
+        (np.eye(9), np.ones(8), "Expected features"),
+    ],
+)
+def test_input_that_cannot_be_embedded_is_explained(features, scores, message):
+    with pytest.raises(cl.KitError, match=message):
+        plots.stability_tsne(features, scores)
+
+
+def test_only_umap_plots_need_umap(monkeypatch):
+    monkeypatch.setitem(sys.modules, "umap", None)
+    assert plots.stability_tsne(np.eye(9), np.arange(9)).axes
+    with pytest.raises(cl.KitError, match="Reinstall umap-learn"):
+        plots.stability_tsne(np.eye(9), np.arange(9), method="umap")
+
+
+def test_accuracy_maps_put_stages_in_rows(result):
+    axis = drawn(plots.accuracy_maps([result]))[0]
+    assert {text.get_position(): text.get_text() for text in axis.texts}[0.5, 3.5] == "50.0"
+    assert len(axis.texts) == 10
+    assert "accuracy 75.0, forgetting 20.0" in axis.get_title()
+
+
+def test_task_curves_follow_columns(result):
+    axis = drawn(plots.task_curves([result]))[0]
+    assert axis.lines[0].get_ydata().tolist() == [80, 70, 60, 50]
+
+
+def test_comparison_averages_seeds_but_never_unlike_settings(result):
+    def variant(**changes):
+        return replace(result, config=result.config.model_copy(update=changes), accuracy_matrix=[[85.0]])
+
+    assert drawn(plots.comparison([result, variant(seed=1)]))[0].texts[0].get_text() == "80.0"
+    with pytest.raises(cl.KitError, match="more than the seed"):
+        plots.comparison([result, variant(epochs=9)])
+
+
+def test_curves_plot_the_history_task_by_task(result):
+    axis = drawn(plots.curves(result, {"loss": {"ssl": "self-supervised"}}))[0]
+    assert [y for line in axis.lines[:4] for y in line.get_ydata()] == [epoch["ssl"] for epoch in result.history]
+    with pytest.raises(cl.KitError, match="Did you mean 'ssl'"):
+        plots.curves(result, {"loss": {"sl": ""}})
+
+
+def test_image_rows_take_empty_rows_and_names_that_look_like_formulas():
+    rows = {r"$\nope$": torch.full((2, 1, 4, 4), 51, dtype=torch.uint8), "none": torch.empty(0, 1, 4, 4)}
+    axes = drawn(plots.image_rows(rows, captions={r"$\nope$": [r"$\a$", 2]}))
+    assert axes[0].images[0].get_array().min() == pytest.approx(0.2)
+    assert not axes[1].images
