@@ -1,0 +1,5 @@
+"""What the lessons need beyond the library."""
+
+from .lesson import Lesson
+
+__all__ = ["Lesson"]

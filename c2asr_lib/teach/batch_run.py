@@ -1,0 +1,131 @@
+"""Running lessons through papermill, and saving each as a notebook and a page."""
+
+import os
+import re
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import papermill
+import traitlets.config
+from jupyter_client.kernelspec import KernelSpec
+from jupyter_client.manager import AsyncKernelManager
+from nbclient.exceptions import DeadKernelError
+from nbconvert import HTMLExporter
+
+from ..configure import configure
+from ..data import load_stream
+from ..errors import KitError, unknown
+from ..files import bundled, writable_folder, write_atomically
+from .lesson import check_lesson_config
+
+
+class OwnKernel(AsyncKernelManager):
+    """Starts the interpreter that holds the kit, whatever kernels are registered on the machine."""
+
+    @property
+    def kernel_spec(self) -> KernelSpec:
+        command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        return KernelSpec(argv=command, language="python", display_name="Python 3")
+
+
+def find_lessons(wanted: Sequence[str]) -> list[Path]:
+    """Lessons by number (3 or 03) or by name. None wanted means all."""
+    lessons = {path.stem: path for path in sorted(bundled("notebooks").glob("[0-9][0-9]_*.ipynb"))}
+    aliases = lessons | {stem[:2]: path for stem, path in lessons.items()}
+    chosen = []
+    for name in wanted:
+        if (path := aliases.get(Path(name).stem.zfill(2))) is None:
+            raise unknown("lesson", name, lessons)
+        chosen.append(path)
+    return list(dict.fromkeys(chosen or lessons.values()))
+
+
+def run_lessons(wanted: Sequence[str], out: Path, settings: Mapping[str, str], say: Callable[[str], None]) -> Path:
+    lessons = find_lessons(wanted)
+    parameters = _check_parameters(settings)
+    folder = writable_folder(out)
+    if folder.samefile(bundled("notebooks")):
+        raise KitError(f"{out} holds the lessons themselves, which would be overwritten. Choose another folder.")
+    for lesson in lessons:
+        say(f"Running {lesson.stem}")
+        started = time.perf_counter()
+        execute(lesson, folder, {"out_dir": str(folder)} | parameters)
+        say(f"Finished {lesson.stem} in {time.perf_counter() - started:.0f} s")
+    return folder.resolve()
+
+
+def execute(lesson: Path, folder: Path, parameters: Mapping[str, Any]) -> Path:
+    """Run one notebook in the caller's folder. After a failure, the partial notebook stays and no page does."""
+    executed = folder / lesson.name
+    page = executed.with_suffix(".html")
+    page.unlink(missing_ok=True)
+    try:
+        with tempfile.TemporaryDirectory() as sockets:
+            # Private sockets, where the system has them, cannot clash with another kernel's ports.
+            transport = {} if os.name == "nt" else {"transport": "ipc", "ip": f"{sockets}/kernel"}
+            papermill.execute_notebook(
+                lesson,
+                executed,
+                dict(parameters),
+                kernel_name="python3",
+                kernel_manager_class=OwnKernel,
+                config=traitlets.config.Config({"KernelManager": transport}),
+                progress_bar=sys.stderr.isatty() and {"unit": "cell", "leave": False},
+            )
+    except papermill.PapermillExecutionError as error:
+        raise KitError(
+            f"{lesson.stem} failed in cell [{error.exec_count}] with {error.ename}: {error.evalue}\n"
+            f"The partial notebook is {executed}."
+        ) from None
+    except DeadKernelError:
+        cells = nbformat.read(executed, as_version=4).cells
+        started = sum(cell.cell_type == "code" and cell.metadata.papermill.status != "pending" for cell in cells)
+        raise KitError(
+            f"The kernel died in cell [{started}] of {lesson.stem}; the usual cause is too little memory. "
+            f"The partial notebook is {executed}."
+        ) from None
+
+    notebook = nbformat.read(executed, as_version=4)
+    if any(cell.metadata.papermill.status != "completed" for cell in notebook.cells):
+        raise KeyboardInterrupt  # papermill swallows it
+    _settle_progress_bars(notebook)
+    write_atomically(executed, nbformat.writes(notebook) + "\n")
+    html, _ = HTMLExporter().from_notebook_node(notebook, {"metadata": {"name": lesson.stem}})
+    write_atomically(page, html)
+    return executed
+
+
+def _check_parameters(settings: Mapping[str, str]) -> dict[str, Any]:
+    """Sort `--set` into the notebooks' parameters and their `overrides`, refusing bad ones before any work."""
+    overrides = dict(settings)
+    parameters: dict[str, Any] = {
+        key: overrides.pop(key) for key in ("preset", "out_dir", "data_dir") if key in settings
+    }
+    config = configure("c2asr", parameters.get("preset", "lesson"), overrides)
+    check_lesson_config(config)
+    load_stream(config, parameters.get("data_dir"))
+    values = config.model_dump() | config.settings
+    typed = {key: values[key] for key in overrides}
+    parameters |= {key: typed.pop(key) for key in ("seed", "device") if key in typed}
+    return parameters | ({"overrides": typed} if typed else {})
+
+
+def _settle_progress_bars(notebook: nbformat.NotebookNode) -> None:
+    """Keep only the last state of each bar, as a terminal would."""
+    for cell in notebook.cells:
+        outputs: list[Any] = []
+        for output in cell.get("outputs", []):
+            if output.output_type == "stream" and outputs and outputs[-1].get("name") == output.name:
+                outputs[-1].text += output.text
+            else:
+                outputs.append(output)
+        for output in outputs:
+            if output.output_type == "stream":
+                output.text = re.sub(r"[^\n]*\r(?!\n)", "", output.text)
+        if outputs:
+            cell.outputs = outputs

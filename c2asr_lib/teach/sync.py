@@ -1,0 +1,34 @@
+"""Keeping the code that a lesson shows equal to the library's.
+
+A synced cell names its function in its metadata, as {"synced": "c2asr_lib.losses:continuity_loss"}.
+`python -m c2asr_lib.teach.sync` rewrites such cells from the library.
+"""
+
+import inspect
+import pkgutil
+from pathlib import Path
+
+import nbformat
+
+from ..files import bundled, write_atomically
+
+
+def sync(path: Path, write: bool) -> list[str]:
+    """The names of the notebook's synced cells that differ from the library."""
+    notebook = nbformat.read(path, as_version=4)
+    stale = []
+    for cell in notebook.cells:
+        if name := cell.metadata.get("synced"):
+            source = inspect.getsource(pkgutil.resolve_name(name)).rstrip()
+            if cell.source != source:
+                cell.source = source
+                stale.append(name)
+    if stale and write:
+        write_atomically(path, nbformat.writes(notebook) + "\n")
+    return stale
+
+
+if __name__ == "__main__":
+    for lesson in sorted(bundled("notebooks").glob("*.ipynb")):
+        for function in sync(lesson, write=True):
+            print(f"{lesson.name}: rewrote {function}")

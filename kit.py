@@ -1,0 +1,129 @@
+"""Set up the C²ASR kit in .venv, and use it. Needs nothing but Python.
+
+python kit.py run [NN ...]   run every lesson, or the numbered ones, into runs/lessons
+python kit.py test           run ruff, mypy, pytest and nbval
+python kit.py lab            open the lessons in JupyterLab
+python kit.py setup          only install
+
+`run` also takes --out DIR and --set key=value. `lab` passes its options on to JupyterLab.
+"""
+
+from __future__ import annotations
+
+import argparse
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+OURS = VENV / "kit-created"
+STAMP = VENV / "kit-installed"  # written last, so only a finished install has it
+OLDEST_PYTHON = (3, 11)
+
+
+def fingerprint() -> str:
+    """Changes with the dependencies."""
+    digest = hashlib.sha256()
+    for name in ("pyproject.toml", "requirements.txt"):
+        digest.update((ROOT / name).read_bytes())
+    return digest.hexdigest()
+
+
+def call(*arguments: str | Path, cwd: Path | None = None) -> int:
+    """Run the environment's Python as if the environment were active."""
+    path = os.pathsep.join([str(PYTHON.parent), os.environ.get("PATH", "")])
+    environment = {**os.environ, "PATH": path, "VIRTUAL_ENV": str(VENV), "PYTHONUTF8": "1"}
+    process = subprocess.Popen([PYTHON, *arguments], cwd=cwd, env=environment)
+    while True:
+        try:
+            return process.wait()
+        except KeyboardInterrupt:  # the child has had the same Ctrl-C, and decides what it means
+            continue
+
+
+def create_environment() -> None:
+    """Start afresh. The marker stays throughout, so that this too may be interrupted."""
+    VENV.mkdir(exist_ok=True)
+    OURS.touch()
+    for entry in VENV.iterdir():
+        if entry.is_dir() and not entry.is_symlink():
+            shutil.rmtree(entry)
+    # If .venv is active, sys.executable has just been deleted.
+    if subprocess.call([getattr(sys, "_base_executable", sys.executable), "-m", "venv", VENV]):
+        sys.exit("Could not create .venv. On Debian and Ubuntu, install python3-venv and run again.")
+
+
+def setup() -> None:
+    stamp = STAMP.read_text(encoding="utf-8").splitlines() if STAMP.exists() and PYTHON.exists() else []
+    if stamp == [str(ROOT), fingerprint()]:
+        return
+    users_own = VENV.exists() and any(VENV.iterdir()) and not OURS.exists()
+    if users_own and not PYTHON.exists():
+        sys.exit(f"{VENV} is not a virtual environment that works. Move it away and run again.")
+    print("Installing the kit into .venv. The first time, this takes a few minutes.", flush=True)
+    STAMP.unlink(missing_ok=True)
+    # An interrupted pip can leave half a package that it believes is whole, and moving an environment breaks it.
+    # So ours is reused only after a finished install in this very place. The user's own is never deleted.
+    if not users_own and stamp[:1] != [str(ROOT)]:
+        create_environment()
+    if call("-m", "pip", "install", "--disable-pip-version-check", "-r", "requirements.txt", cwd=ROOT):
+        sys.exit("The install did not finish; pip's message is above. Run the same command again to retry.")
+    print("Compiling UMAP, once, so that no lesson has to wait for it.", flush=True)
+    if call("-c", "from c2asr_lib.plots.embedding import compile_umap; compile_umap()"):
+        print("UMAP is not ready. Only lesson 03 needs it, and will try again.")
+    STAMP.write_text(f"{ROOT}\n{fingerprint()}\n", encoding="utf-8")
+
+
+def test() -> int:
+    checks = {
+        "ruff": ["ruff", "check", "."],
+        "ruff format": ["ruff", "format", "--check", "."],
+        "mypy": ["mypy"],
+        "pytest": ["pytest", "-q"],
+        "nbval": ["pytest", "-q", "--nbval-lax", "--nbval-current-env", "notebooks"],
+    }
+    failed = []
+    for name, arguments in checks.items():
+        print(f"\n== {name}", flush=True)
+        status = call("-m", *arguments, cwd=ROOT)
+        if status:
+            failed.append(name)
+        if status not in (0, 1):  # interrupted, or unable to start
+            break
+    print(f"\nFailed: {', '.join(failed)}" if failed else "\nAll checks passed.")
+    return 1 if failed else 0
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("command", choices=["run", "test", "lab", "setup"])
+    args, options = parser.parse_known_args(arguments)
+    if options and args.command in ("test", "setup"):
+        parser.error(f"{args.command} takes no arguments")
+    if sys.version_info < OLDEST_PYTHON:
+        sys.exit(f"The kit needs Python 3.11 or newer, and this is {sys.version.split()[0]}.")
+
+    setup()
+    if args.command == "run":
+        # A later --out, the user's, wins over this one.
+        return call("-m", "c2asr_lib", "notebooks", "--out", ROOT / "runs" / "lessons", *options)
+    if args.command == "lab":
+        return call("-m", "jupyterlab", *options, cwd=ROOT / "notebooks")
+    if args.command == "test":
+        return test()
+    print(f"The kit is installed. Its command is {PYTHON.with_name('c2asr')}.")
+    return 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main(sys.argv[1:]))
+    except KeyboardInterrupt:
+        sys.exit("Interrupted. Run the same command again to carry on.")
+    except OSError as error:
+        sys.exit(f"Could not set up {VENV}: {error}")

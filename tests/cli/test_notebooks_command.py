@@ -1,0 +1,79 @@
+"""`c2asr notebooks`, on small stand-in lessons. nbval and `kit.py run` execute the real ones."""
+
+import json
+import sys
+
+import nbformat
+import pytest
+from nbformat.v4 import new_code_cell, new_notebook
+
+from c2asr_lib import cli
+from c2asr_lib.teach import batch_run
+
+PARAMETERS = "preset = 'lesson'\nseed = 0\ndevice = None\nout_dir = None\ndata_dir = None\noverrides = {}"
+
+
+@pytest.fixture
+def add_lesson(tmp_path, monkeypatch):
+    (tmp_path / "lessons").mkdir()
+    monkeypatch.setattr(batch_run, "bundled", lambda folder: tmp_path / "lessons")
+    monkeypatch.chdir(tmp_path)
+
+    def add(name, *sources):
+        cells = [new_code_cell(PARAMETERS, metadata={"tags": ["parameters"]}), *map(new_code_cell, sources)]
+        kernel = {"name": "elsewhere", "language": "python", "display_name": "Not installed"}
+        nbformat.write(
+            new_notebook(cells=cells, metadata={"kernelspec": kernel}), tmp_path / "lessons" / f"{name}.ipynb"
+        )
+
+    return add
+
+
+def test_a_lesson_runs_in_the_kits_python_and_the_callers_folder(add_lesson, tmp_path, monkeypatch, capsys):
+    stranger = tmp_path / "jupyter" / "kernels" / "python3"
+    stranger.mkdir(parents=True)
+    (stranger / "kernel.json").write_text('{"argv": ["no-such-python"], "display_name": "", "language": "python"}')
+    monkeypatch.setenv("JUPYTER_PATH", str(tmp_path / "jupyter"))
+    add_lesson("02_other", "raise SystemError")
+    add_lesson(
+        "03_probe",
+        "import json, sys, pathlib\npathlib.Path('seen').write_text(json.dumps([sys.executable, seed, overrides]))",
+        "print('\\r10%', end='', flush=True)\nprint('\\r100%')",
+    )
+    assert cli.main(["notebooks", "3", "--out", "out", "--set=seed=4", "--set=lr=1e-4", "--set=mixup=false"]) == 0
+    assert json.loads((tmp_path / "seen").read_text()) == [sys.executable, 4, {"lr": 1e-4, "mixup": False}]
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["03_probe.html", "03_probe.ipynb"]
+    assert nbformat.read(tmp_path / "out" / "03_probe.ipynb", 4).cells[-1].outputs[0].text == "100%\n"
+    assert str((tmp_path / "out").resolve()) in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [("1 / 0", "failed in cell [3] with ZeroDivisionError"), ("import os; os._exit(1)", "died in cell [3]")],
+)
+def test_a_failure_names_the_cell_and_keeps_the_partial_notebook(add_lesson, tmp_path, capsys, source, message):
+    add_lesson("02_broken", source)
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / "02_broken.html").write_text("from an earlier run")
+    assert cli.main(["notebooks", "--out", "out"]) == 2
+    assert message in capsys.readouterr().err
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["02_broken.ipynb"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("99", "Choose from: 02_only"),
+        ("--set sede=1", "Did you mean 'seed'?"),
+        ("--set epochs=-1", "not allowed"),
+        ("--set memory_size=2", "at least 4"),
+        ("--set tasks=1", "at least two tasks"),
+        ("--set preset=laptop --set data_dir=nowhere", "No CIFAR-10"),
+        ("--out lessons", "would be overwritten"),
+    ],
+)
+def test_bad_input_stops_before_any_lesson(add_lesson, tmp_path, capsys, arguments, message):
+    add_lesson("02_only")
+    assert cli.main(["notebooks", "--out", "out", *arguments.split()]) == 2
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
