@@ -13,6 +13,7 @@ from __future__ import annotations
 import argparse
 import hashlib
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -48,6 +49,8 @@ def call(*arguments: str | Path, cwd: Path | None = None) -> int:
 
 def create_environment() -> None:
     """Start afresh. The marker stays throughout, so that this too may be interrupted."""
+    if os.name == "nt" and Path(sys.prefix) == VENV:
+        sys.exit(".venv must be rebuilt, which Windows forbids while it is active. Run `deactivate`, then try again.")
     VENV.mkdir(exist_ok=True)
     OURS.touch()
     for entry in VENV.iterdir():
@@ -107,6 +110,8 @@ def main(arguments: list[str]) -> int:
         parser.error(f"{args.command} takes no arguments")
     if sys.version_info < OLDEST_PYTHON:
         sys.exit(f"The kit needs Python 3.11 or newer, and this is {sys.version.split()[0]}.")
+    if (sys.platform, platform.machine()) == ("darwin", "x86_64"):
+        sys.exit("Current PyTorch has no build for Intel Macs. On Apple silicon, use an arm64 Python.")
 
     setup()
     if args.command == "run":

@@ -95,6 +95,12 @@ class Config(Checked):
     settings: dict[str, Any] = Field(default_factory=dict)
 
 
+# The keys that fix what is scored, and the controls. Runs compare only if these agree.
+PROTOCOL = (
+    *("dataset", "tasks", "stop_after", "class_order_seed", "train_per_class", "test_per_class", "valid_per_class"),
+    *("evaluate_on", "displacement", "image_size", "backbone", "width", "knn_k", "knn_temperature"),
+)
+
 # What each preset changes. `lesson` and `laptop` are ours: docs/results.md says how they were chosen.
 PRESETS: dict[str, dict[str, Any]] = {
     "lesson": {

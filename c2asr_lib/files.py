@@ -1,7 +1,7 @@
 """Where the kit's own files are, and how it writes the user's."""
 
 import os
-import tempfile
+import uuid
 from pathlib import Path
 
 from .errors import KitError
@@ -19,7 +19,9 @@ def writable_folder(path: str | Path) -> Path:
     folder = Path(path).expanduser()
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        probe = folder / f".{uuid.uuid4().hex}"  # tempfile would retry for ever where Windows denies access
+        probe.touch()
+        probe.unlink()
     except OSError as error:
         raise KitError(f"Cannot write to the folder {folder}: {error.strerror}. Choose another.") from None
     return folder

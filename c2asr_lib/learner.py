@@ -25,7 +25,6 @@ class Learner(nn.Module):
 
     needs: ClassVar[frozenset[str]] = frozenset()  # what the objective must provide
     pools_tasks: ClassVar[bool] = False  # train on all tasks at once
-    relative_cost: ClassVar[float] = 1.0  # against finetuning; only for the estimate of the time
 
     @classmethod
     def defaults(cls, config: Config) -> dict[str, Any]:
@@ -46,6 +45,10 @@ class Learner(nn.Module):
         self.objective = OBJECTIVES[config.objective](config, spec).to(self.device)
         self.optimizers = {"main": build_optimizer(self.objective.parameters(), config)}
         self._diagnostics: Terms = {}
+
+    def cost_in_epochs(self) -> float:
+        """Roughly how many epochs of the first task's steps a task costs. Only the estimate of the time uses it."""
+        return self.config.epochs
 
     def begin_task(self, t: int) -> None:
         """The place to add modules. It sees no data."""

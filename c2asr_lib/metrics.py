@@ -25,6 +25,8 @@ def knn_predict(bank: Tensor, bank_labels: Tensor, queries: Tensor, k: int = 200
     """Each query's k most cosine-similar bank rows vote for their labels with weight exp(s / temperature)."""
     if len(bank) == 0 or len(queries) == 0:
         raise KitError(f"kNN needs images on both sides; got {len(bank)} to vote and {len(queries)} to label.")
+    if not (bank.isfinite().all() and queries.isfinite().all()):
+        raise KitError("The features hold NaN or infinity, so they cannot vote. If training diverged, lower lr.")
     classes, bank_classes = bank_labels.unique(return_inverse=True)
     bank = F.normalize(bank.float(), dim=1)
     winners = []

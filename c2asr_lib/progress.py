@@ -52,7 +52,7 @@ def estimate_seconds(method: type[Learner], config: Config, stream: Stream) -> f
         started = time.perf_counter()
         learner.observe(probe, 0.0)
     per_image = (time.perf_counter() - started) / len(probe)
-    return per_image * config.epochs * sum(map(len, stream.stages)) * method.relative_cost
+    return per_image * sum(map(len, stream.stages)) * learner.cost_in_epochs()
 
 
 def describe_duration(seconds: float) -> str:

@@ -45,7 +45,7 @@ def _locate(data_dir: Path | None) -> list[Path]:
     missing = [path.name for path in best if not path.is_file()]
     if not missing:
         return best
-    if len(missing) < len(best):
+    if len(missing) < len(best) and data_dir is not None:
         raise KitError(f"{best[0].parent} lacks {', '.join(missing)}. Unpack CIFAR-10 there again.")
     archive = next((layout for layout in layouts if (root / layout.name).is_file()), None)
     if archive is None and data_dir is not None:

@@ -51,7 +51,9 @@ def fetch(archive: Archive, root: Path) -> Path:
             _download(archive, source, root)
         unpacked = Path(scratch) / archive.folder
         _unpack(archive, source, unpacked)
-        unpacked.replace(target)
+        target.mkdir(exist_ok=True)
+        for name in archive.files:
+            (unpacked / name).replace(target / name)
     return target
 
 

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..errors import KitError
+from ..errors import KitError, notice
 from ..files import bundled
 from .batch import Batch
 
@@ -18,7 +18,9 @@ CLASSES = (*"0123456789", *_GARMENTS)
 
 
 def read(data_dir: Path | None = None) -> tuple[Batch, Batch]:
-    """The train and test splits, as published. They are part of the kit, so `data_dir` plays no part."""
+    """The train and test splits, as published. They are part of the kit."""
+    if data_dir is not None:
+        notice(f"digits_fashion ships with the kit, so {data_dir} is not read. For CIFAR-10, choose dataset cifar10.")
     path = bundled("data") / "digits_fashion.npz"
     try:
         with path.open("rb") as file, np.load(file) as arrays:

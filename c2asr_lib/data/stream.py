@@ -57,7 +57,9 @@ def load_stream(config: Config, data_dir: str | Path | None = None) -> Stream:
     dataset = DATASETS[config.dataset]
     if config.displacement and not dataset.displaceable:
         raise KitError(f"displacement={config.displacement} cannot apply to {config.dataset}. Set it to 0.")
-    train, test = dataset.read(Path(data_dir).expanduser() if data_dir else None)
+    if data_dir == "":
+        raise KitError("The data folder's name is empty. Give a folder, or leave --data-dir out.")
+    train, test = dataset.read(None if data_dir is None else Path(data_dir).expanduser())
     if config.displacement:
         train, test = (
             replace(split, images=displace(split.images, config.displacement, generator("displace", name)))

@@ -48,7 +48,6 @@ class C2ASR(Learner):
         discriminator_lr: float = Field(1e-3, gt=0)
 
     needs = frozenset({"two_views"})
-    relative_cost = 2.2
 
     @classmethod
     def defaults(cls, config: Config) -> dict[str, Any]:
@@ -79,6 +78,11 @@ class C2ASR(Learner):
             self.discriminator.parameters(), settings.discriminator_lr, fused=True
         )
         self.scores = torch.empty(0)  # of the last finished task's images, in their order
+
+    def cost_in_epochs(self) -> float:
+        # In forward passes per image, an epoch costs 6, or 16 with replay and teachers; Eq. 3 costs 2m.
+        training = self.config.epochs * (16 - 10 / self.spec.tasks)
+        return (training + 2 * self.settings.stability_views * self.settings.stability_selection) / 6
 
     def begin_task(self, t: int) -> None:
         self.past_tasks = t

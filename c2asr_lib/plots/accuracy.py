@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from ..config import PROTOCOL
 from ..errors import KitError, unknown
 from ..results import CONTROLS, Result, show
 from .style import literal, panels, series
@@ -108,9 +109,13 @@ def curves(result: Result, plotted: Mapping[str, Mapping[str, str]]) -> Figure:
 
 
 def _by_method(results: Sequence[Result]) -> dict[str, list[Result]]:
-    """Runs share a group only if they differ in nothing but the seed."""
+    """Runs share a figure only if they were scored alike, and a group only if nothing but the seed differs."""
     groups: dict[str, list[Result]] = {}
     for result in results:
+        if unlike := [key for key in PROTOCOL if getattr(result.config, key) != getattr(results[0].config, key)]:
+            raise KitError(
+                f"These runs differ in {', '.join(unlike)}, so their scores do not compare. Plot them apart."
+            )
         group = groups.setdefault(literal(result.config.method), [])
         if group and group[0].config.model_dump(exclude={"seed"}) != result.config.model_dump(exclude={"seed"}):
             raise KitError(f"The {result.config.method} runs differ in more than the seed. Plot them apart.")

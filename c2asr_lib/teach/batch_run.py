@@ -23,6 +23,8 @@ from ..errors import KitError, unknown
 from ..files import bundled, writable_folder, write_atomically
 from .lesson import check_lesson_config
 
+_START_ATTEMPTS = 3
+
 
 class OwnKernel(AsyncKernelManager):
     """Starts the interpreter that holds the kit, whatever kernels are registered on the machine."""
@@ -65,29 +67,16 @@ def execute(lesson: Path, folder: Path, parameters: Mapping[str, Any]) -> Path:
     page = executed.with_suffix(".html")
     page.unlink(missing_ok=True)
     try:
-        with tempfile.TemporaryDirectory() as sockets:
-            # Private sockets, where the system has them, cannot clash with another kernel's ports.
-            transport = {} if os.name == "nt" else {"transport": "ipc", "ip": f"{sockets}/kernel"}
-            papermill.execute_notebook(
-                lesson,
-                executed,
-                dict(parameters),
-                kernel_name="python3",
-                kernel_manager_class=OwnKernel,
-                config=traitlets.config.Config({"KernelManager": transport}),
-                progress_bar=sys.stderr.isatty() and {"unit": "cell", "leave": False},
-            )
+        _run_in_fresh_kernel(lesson, executed, parameters)
     except papermill.PapermillExecutionError as error:
         raise KitError(
             f"{lesson.stem} failed in cell [{error.exec_count}] with {error.ename}: {error.evalue}\n"
             f"The partial notebook is {executed}."
         ) from None
     except DeadKernelError:
-        cells = nbformat.read(executed, as_version=4).cells
-        started = sum(cell.cell_type == "code" and cell.metadata.papermill.status != "pending" for cell in cells)
         raise KitError(
-            f"The kernel died in cell [{started}] of {lesson.stem}; the usual cause is too little memory. "
-            f"The partial notebook is {executed}."
+            f"The kernel died in cell [{_cells_started(executed)}] of {lesson.stem}; the usual cause is too little "
+            f"memory. The partial notebook is {executed}."
         ) from None
 
     notebook = nbformat.read(executed, as_version=4)
@@ -98,6 +87,38 @@ def execute(lesson: Path, folder: Path, parameters: Mapping[str, Any]) -> Path:
     html, _ = HTMLExporter().from_notebook_node(notebook, {"metadata": {"name": lesson.stem}})
     write_atomically(page, html)
     return executed
+
+
+def _run_in_fresh_kernel(lesson: Path, executed: Path, parameters: Mapping[str, Any]) -> None:
+    """Retry a kernel that fails to start, but never a cell."""
+    # papermill reads a path as a template.
+    paths = [str(path).replace("{", "{{").replace("}", "}}") for path in (lesson, executed)]
+    for _ in range(_START_ATTEMPTS):
+        with tempfile.TemporaryDirectory() as sockets:
+            # Private sockets, where the system has them, cannot clash with another kernel's ports.
+            transport = {} if os.name == "nt" else {"transport": "ipc", "ip": f"{sockets}/kernel"}
+            try:
+                papermill.execute_notebook(
+                    *paths,
+                    dict(parameters),
+                    kernel_name="python3",
+                    kernel_manager_class=OwnKernel,
+                    config=traitlets.config.Config({"KernelManager": transport}),
+                    progress_bar=sys.stderr.isatty() and {"unit": "cell", "leave": False},
+                )
+                return
+            except RuntimeError as error:
+                if _cells_started(executed):
+                    raise
+                failure = error
+    raise KitError(
+        f"The kernel would not start ({failure}). Check that `{sys.executable} -m ipykernel --version` works."
+    )
+
+
+def _cells_started(executed: Path) -> int:
+    cells = nbformat.read(executed, as_version=4).cells
+    return sum(cell.cell_type == "code" and bool(cell.metadata.papermill.start_time) for cell in cells)
 
 
 def _check_parameters(settings: Mapping[str, str]) -> dict[str, Any]:

@@ -20,7 +20,7 @@ def project(tmp_path, monkeypatch):
     def make_venv(command):
         assert command[1:] == ["-m", "venv", venv]
         for folder in ("bin", "lib"):
-            (venv / folder).mkdir()
+            (venv / folder).mkdir(parents=True)
         kit.PYTHON.touch()
         return 0
 

@@ -47,12 +47,28 @@ def test_a_lesson_runs_in_the_kits_python_and_the_callers_folder(add_lesson, tmp
     assert str((tmp_path / "out").resolve()) in capsys.readouterr().out
 
 
+@pytest.mark.parametrize(("failures", "status"), [(1, 0), (3, 2)])
+def test_a_kernel_that_fails_to_start_is_tried_again(add_lesson, tmp_path, monkeypatch, failures, status):
+    start, attempts = batch_run.OwnKernel.start_kernel, []
+
+    async def flaky(self, **options):
+        attempts.append(self)
+        if len(attempts) <= failures:
+            raise RuntimeError("Kernel died before replying to kernel_info")
+        await start(self, **options)
+
+    monkeypatch.setattr(batch_run.OwnKernel, "start_kernel", flaky)
+    add_lesson("02_only")
+    assert cli.main(["notebooks", "--out", "odd {name}"]) == status
+    assert (tmp_path / "odd {name}" / "02_only.html").exists() == (status == 0)
+
+
 @pytest.mark.parametrize(
     ("source", "message"),
     [("1 / 0", "failed in cell [3] with ZeroDivisionError"), ("import os; os._exit(1)", "died in cell [3]")],
 )
 def test_a_failure_names_the_cell_and_keeps_the_partial_notebook(add_lesson, tmp_path, capsys, source, message):
-    add_lesson("02_broken", source)
+    add_lesson("02_broken", source, "never_reached = True")
     (tmp_path / "out").mkdir()
     (tmp_path / "out" / "02_broken.html").write_text("from an earlier run")
     assert cli.main(["notebooks", "--out", "out"]) == 2

@@ -90,6 +90,12 @@ def test_jobs_on_one_empty_cache_download_once(site):
     assert site.requests == 1
 
 
+def test_a_half_filled_cache_heals(site):
+    (site.cache / cifar.BINARY.folder).mkdir(parents=True)
+    (site.cache / cifar.BINARY.folder / "data_batch_1.bin").touch()
+    assert len(cifar.read_cifar10(None)[0]) == 100
+
+
 @pytest.mark.parametrize("fault", ["half a file", "a web page", "not found"])
 def test_a_bad_download_caches_nothing_and_says_what_to_do(site, fault):
     if fault == "not found":

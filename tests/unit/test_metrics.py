@@ -108,6 +108,11 @@ def test_knn_agrees_with_scikit_learn_across_chunks(monkeypatch):
     assert metrics.knn_predict(bank, labels, queries, k=15).tolist() == expected.tolist()
 
 
+def test_knn_refuses_features_that_are_not_finite():
+    with pytest.raises(KitError, match="NaN"):
+        metrics.knn_predict(torch.full((2, 2), math.nan), torch.arange(2), torch.ones(1, 2))
+
+
 @pytest.mark.parametrize(("bank", "queries"), [(0, 2), (2, 0)])
 def test_knn_refuses_an_empty_side(bank, queries):
     with pytest.raises(KitError, match="both sides"):

@@ -81,6 +81,8 @@ def test_comparison_averages_seeds_but_never_unlike_settings(result):
     assert drawn(plots.comparison([result, variant(seed=1)]))[0].texts[0].get_text() == "80.0"
     with pytest.raises(cl.KitError, match="more than the seed"):
         plots.comparison([result, variant(epochs=9)])
+    with pytest.raises(cl.KitError, match="differ in dataset"):
+        plots.comparison([result, variant(method="c2asr", dataset="cifar10")])
 
 
 def test_curves_plot_the_history_task_by_task(result):

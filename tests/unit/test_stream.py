@@ -76,6 +76,14 @@ def test_displacement_shrinks_and_moves_each_image_differently():
     assert centre.min() < 10 < 17 < centre.max()
 
 
+def test_a_data_folder_is_never_ignored_in_silence(caplog):
+    config = configure("finetune", "lesson", {})
+    load_stream(config, "my-cifar")
+    assert "my-cifar is not read" in caplog.text
+    with pytest.raises(KitError, match="empty"):
+        load_stream(config, "")
+
+
 @pytest.mark.parametrize("keep", [None, 0, 100_000])
 def test_missing_or_cut_off_embedded_images_are_reported(tmp_path, monkeypatch, keep):
     if keep is not None:
