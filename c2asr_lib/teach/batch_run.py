@@ -1,7 +1,6 @@
 """Running lessons through papermill, and saving each as a notebook and a page."""
 
 import os
-import re
 import sys
 import tempfile
 import time
@@ -22,6 +21,7 @@ from ..data import load_stream
 from ..errors import KitError, unknown
 from ..files import bundled, writable_folder, write_atomically
 from .lesson import check_lesson_config
+from .outputs import settle_progress_bars
 
 _START_ATTEMPTS = 3
 
@@ -82,7 +82,7 @@ def execute(lesson: Path, folder: Path, parameters: Mapping[str, Any]) -> Path:
     notebook = nbformat.read(executed, as_version=4)
     if any(cell.metadata.papermill.status != "completed" for cell in notebook.cells):
         raise KeyboardInterrupt  # papermill swallows it
-    _settle_progress_bars(notebook)
+    settle_progress_bars(notebook)
     write_atomically(executed, nbformat.writes(notebook) + "\n")
     html, _ = HTMLExporter().from_notebook_node(notebook, {"metadata": {"name": lesson.stem}})
     write_atomically(page, html)
@@ -134,19 +134,3 @@ def _check_parameters(settings: Mapping[str, str]) -> dict[str, Any]:
     typed = {key: values[key] for key in overrides}
     parameters |= {key: typed.pop(key) for key in ("seed", "device") if key in typed}
     return parameters | ({"overrides": typed} if typed else {})
-
-
-def _settle_progress_bars(notebook: nbformat.NotebookNode) -> None:
-    """Keep only the last state of each bar, as a terminal would."""
-    for cell in notebook.cells:
-        outputs: list[Any] = []
-        for output in cell.get("outputs", []):
-            if output.output_type == "stream" and outputs and outputs[-1].get("name") == output.name:
-                outputs[-1].text += output.text
-            else:
-                outputs.append(output)
-        for output in outputs:
-            if output.output_type == "stream":
-                output.text = re.sub(r"[^\n]*\r(?!\n)", "", output.text)
-        if outputs:
-            cell.outputs = outputs

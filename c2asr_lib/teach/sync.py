@@ -1,7 +1,7 @@
 """Keeping the code that a lesson shows equal to the library's.
 
 A synced cell names its function in its metadata, as {"synced": "c2asr_lib.losses:continuity_loss"}.
-`python -m c2asr_lib.teach.sync` rewrites such cells from the library.
+`python -m c2asr_lib.teach.sync` rewrites such cells from the library, and tidies the stored progress bars.
 """
 
 import inspect
@@ -11,6 +11,7 @@ from pathlib import Path
 import nbformat
 
 from ..files import bundled, write_atomically
+from .outputs import settle_progress_bars
 
 
 def sync(path: Path, write: bool) -> list[str]:
@@ -23,7 +24,8 @@ def sync(path: Path, write: bool) -> list[str]:
             if cell.source != source:
                 cell.source = source
                 stale.append(name)
-    if stale and write:
+    if write:
+        settle_progress_bars(notebook)
         write_atomically(path, nbformat.writes(notebook) + "\n")
     return stale
 
