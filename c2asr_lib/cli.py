@@ -33,7 +33,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     run = add_command("run", "Train one method on one stream of tasks.", out="the folder for result.json")
     run.add_argument("--method", required=True, help="c2asr, finetune or multitask")
-    run.add_argument("--preset", help="lesson (the default; a minute), laptop (ten minutes) or paper (for CUDA)")
+    run.add_argument("--preset", help="lesson (the default; a minute or two), laptop (ten minutes) or paper (for CUDA)")
     run.add_argument("--seed", metavar="N", help="the trial; default 0")
     run.add_argument("--objective", help="simsiam or barlow; default: the preset's")
     run.add_argument("--dataset", metavar="NAME", help="digits_fashion or cifar10; default: the preset's")
