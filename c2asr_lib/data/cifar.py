@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from ..errors import KitError
-from .batch import Batch
+from .batch import Batch, Splits
 from .download import Archive, default_data_dir, fetch
 from .pickles import read_plain_pickle
 
@@ -29,9 +29,9 @@ PYTHON = Archive(
 )
 
 
-def read_cifar10(data_dir: Path | None) -> tuple[Batch, Batch]:
+def read_cifar10(data_dir: Path | None) -> Splits:
     *train, test = (_read_file(path) for path in _locate(data_dir))
-    return Batch.cat(train), test
+    return Splits(Batch.cat(train), test)
 
 
 def _locate(data_dir: Path | None) -> list[Path]:

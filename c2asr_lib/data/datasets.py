@@ -4,21 +4,52 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import cifar, embedded
-from .batch import Batch
+from ..config import Config
+from ..errors import look_up
+from . import cifar, core50, embedded, miniimagenet
+from .batch import Splits
 
 
 @dataclass(frozen=True)
 class Dataset:
-    read: Callable[[Path | None], tuple[Batch, Batch]]  # a data folder in; the train and test splits out
+    read: Callable[[Path | None], Splits]  # from the user's data folder, if one was given
     class_names: tuple[str, ...]
     tasks: int  # the usual number
+    per_class: int  # the training images of its smallest class
     mean: tuple[float, ...]
     std: tuple[float, ...]
     displaceable: bool = False  # objects on a black ground, which can be moved without leaving a trace
+    validation: "Dataset | None" = None  # a stream of its own to tune on; its `test` split is what tuning scores
 
+
+_CIFAR_STATISTICS = (0.4914, 0.4822, 0.4465), (0.2470, 0.2435, 0.2615)
+_DUALNET_STATISTICS = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
+_CORE50_FRAMES = 293  # the shortest clip's; the longest have 300, so CORe50's `per_class` is a close lower bound
 
 DATASETS = {
-    "cifar10": Dataset(cifar.read_cifar10, cifar.CLASSES, 5, (0.4914, 0.4822, 0.4465), (0.2470, 0.2435, 0.2615)),
-    "digits_fashion": Dataset(embedded.read, embedded.CLASSES, 4, (0.13,), (0.27,), displaceable=True),
+    "cifar10": Dataset(cifar.read_cifar10, cifar.CLASSES, 5, 5000, *_CIFAR_STATISTICS),
+    "digits_fashion": Dataset(embedded.read, embedded.CLASSES, 4, 350, (0.13,), (0.27,), displaceable=True),
+    "miniimagenet": Dataset(
+        miniimagenet.read,
+        miniimagenet.CLASSES,
+        17,
+        500,
+        *_DUALNET_STATISTICS,
+        validation=Dataset(miniimagenet.read_validation, miniimagenet.VALIDATION_CLASSES, 3, 500, *_DUALNET_STATISTICS),
+    ),
+    "core50": Dataset(
+        core50.read,
+        core50.CLASSES,
+        10,
+        8 * _CORE50_FRAMES,
+        *_DUALNET_STATISTICS,
+        validation=Dataset(
+            core50.read_validation, core50.VALIDATION_CLASSES, 3, 7 * _CORE50_FRAMES, *_DUALNET_STATISTICS
+        ),
+    ),
 }
+
+
+def find_dataset(config: Config) -> Dataset:
+    dataset = look_up("dataset", config.dataset, DATASETS)
+    return dataset.validation if config.evaluate_on == "valid" and dataset.validation else dataset

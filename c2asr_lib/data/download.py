@@ -1,11 +1,14 @@
-"""Fetching a published archive: checked, unpacked under a lock, and renamed only when whole."""
+"""Fetching published files: checked, prepared under a lock, and renamed only when whole."""
 
 import hashlib
 import http.client
+import os
 import shutil
 import tarfile
 import tempfile
 import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,41 +18,68 @@ from tqdm import tqdm
 
 from ..errors import KitError
 from ..files import writable_folder
+from .reading import reading
 
+CACHE_ADVICE = "Make room there, or set the environment variable C2ASR_CACHE_DIR to another folder."
 _TIMEOUT_SECONDS = 30
 
 
 @dataclass(frozen=True)
-class Archive:
+class Download:
     url: str
     md5: str
-    folder: str  # the folder inside it
-    files: tuple[str, ...]  # what we need from that folder
 
     @property
     def name(self) -> str:
         return self.url.rpartition("/")[2]
 
+    def verify(self, path: Path) -> None:
+        """For a copy that is on disk already."""
+        if _md5(path) != self.md5:
+            raise KitError(f"{path} is cut off or damaged: wrong checksum. Get it again from {self.url}.")
+
+
+@dataclass(frozen=True)
+class Archive(Download):
+    folder: str  # the folder inside it
+    files: tuple[str, ...]  # what we need from that folder
+
 
 def default_data_dir() -> Path:
-    return user_cache_path("c2asr", appauthor=False)
+    """The user's cache. It can be moved, because a home folder on a cluster seldom has room for datasets."""
+    return Path(os.environ.get("C2ASR_CACHE_DIR") or user_cache_path("c2asr", appauthor=False)).expanduser()
+
+
+def cache_folder(name: str) -> Path:
+    try:
+        return writable_folder(default_data_dir() / name)
+    except KitError as error:
+        raise KitError(f"{error} The environment variable C2ASR_CACHE_DIR sets the cache's place.") from None
+
+
+def fetch_file(download: Download, folder: Path) -> Path:
+    """The file in `folder`, downloaded unless it is there."""
+    target = folder / download.name
+    with _preparing(folder, download.name) as scratch:
+        if not target.is_file():
+            _download(download, scratch / download.name, folder)
+            (scratch / download.name).replace(target)
+    return target
 
 
 def fetch(archive: Archive, root: Path) -> Path:
     """The archive's folder under `root`. A copy of the archive lying in `root` saves the download."""
-    target = writable_folder(root) / archive.folder
-    # The operating system drops this lock when its holder dies, so a dead job blocks no one.
-    with FileLock(root / f".{archive.folder}.lock"), tempfile.TemporaryDirectory(dir=root) as scratch:
+    target = root / archive.folder
+    with _preparing(root, archive.folder) as scratch:
         if all((target / name).is_file() for name in archive.files):
             return target
         source = root / archive.name
         if source.is_file():
-            if _md5(source) != archive.md5:
-                raise KitError(f"{source} is cut off or damaged: wrong checksum. Get it again from {archive.url}.")
+            archive.verify(source)
         else:
-            source = Path(scratch) / archive.name
+            source = scratch / archive.name
             _download(archive, source, root)
-        unpacked = Path(scratch) / archive.folder
+        unpacked = scratch / archive.folder
         _unpack(archive, source, unpacked)
         target.mkdir(exist_ok=True)
         for name in archive.files:
@@ -57,19 +87,31 @@ def fetch(archive: Archive, root: Path) -> Path:
     return target
 
 
-def _download(archive: Archive, path: Path, root: Path) -> None:
-    by_hand = f"Fetch it by hand, put it in {root}, and run again."
+@contextmanager
+def _preparing(folder: Path, name: str) -> Iterator[Path]:
+    """The sole right to prepare `name` in `folder`, and a scratch folder on the same disk."""
+    writable_folder(folder)
+    try:
+        # The operating system drops this lock when its holder dies, so a dead job blocks no one.
+        with FileLock(folder / f".{name}.lock"), tempfile.TemporaryDirectory(dir=folder) as scratch:
+            yield Path(scratch)
+    except OSError as error:
+        raise KitError(f"Cannot write {folder / name}: {error.strerror}. Make room there, and run again.") from None
+
+
+def _download(download: Download, path: Path, folder: Path) -> None:
+    by_hand = f"Fetch it by hand, put it in {folder}, and run again."
     try:
         with (
-            urllib.request.urlopen(archive.url, timeout=_TIMEOUT_SECONDS) as response,
+            urllib.request.urlopen(download.url, timeout=_TIMEOUT_SECONDS) as response,
             path.open("wb") as file,
-            tqdm.wrapattr(file, "write", total=response.length, desc=archive.name, leave=False) as counted,
+            tqdm.wrapattr(file, "write", total=response.length, desc=download.name, leave=False) as counted,
         ):
             shutil.copyfileobj(response, counted)
     except (OSError, http.client.HTTPException) as error:
-        raise KitError(f"Could not download {archive.url} ({error}). {by_hand}") from None
-    if _md5(path) != archive.md5:
-        raise KitError(f"The download of {archive.url} has the wrong checksum and was discarded. {by_hand}")
+        raise KitError(f"Could not download {download.url} ({error}). {by_hand}") from None
+    if _md5(path) != download.md5:
+        raise KitError(f"The download of {download.url} has the wrong checksum and was discarded. {by_hand}")
 
 
 def _unpack(archive: Archive, source: Path, folder: Path) -> None:
@@ -83,5 +125,5 @@ def _unpack(archive: Archive, source: Path, folder: Path) -> None:
 
 
 def _md5(path: Path) -> str:
-    with path.open("rb") as file:
+    with reading(path), path.open("rb") as file:
         return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()

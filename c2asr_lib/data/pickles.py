@@ -28,11 +28,27 @@ class _PlainUnpickler(pickle.Unpickler):
 
 def read_plain_pickle(path: Path) -> dict[str, Any]:
     """A dict of built-in containers and NumPy arrays, with text keys. Anything else is a ValueError."""
-    with path.open("rb") as file:
-        try:
-            content = _PlainUnpickler(file, encoding="latin1").load()
-        except Exception as error:  # a damaged pickle can raise nearly anything
-            raise ValueError(str(error)) from None
+    content = _load(path)
     if not isinstance(content, dict):
         raise ValueError("it does not hold a dict")
-    return {key.decode("latin1") if isinstance(key, bytes) else key: value for key, value in content.items()}
+    return {as_text(key): value for key, value in content.items()}
+
+
+def read_plain_list(path: Path) -> list[str]:
+    content = _load(path)
+    if not isinstance(content, list) or not all(isinstance(item, str | bytes) for item in content):
+        raise ValueError("it does not hold a list of names")
+    return [as_text(item) for item in content]
+
+
+def as_text(value: Any) -> Any:
+    """Python 2's strings become bytes in a pickle that Python 3 has saved again."""
+    return value.decode("latin1") if isinstance(value, bytes) else value
+
+
+def _load(path: Path) -> object:
+    with path.open("rb") as file:
+        try:
+            return _PlainUnpickler(file, encoding="latin1").load()
+        except Exception as error:  # a damaged pickle can raise nearly anything
+            raise ValueError(str(error) or type(error).__name__) from None

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.usefixtures("small_cifar")
 @pytest.mark.parametrize("inner", [False, True])
 def test_both_layouts_read_from_the_folder_or_its_parent(tmp_path, layout, inner):
     folder, pixels, labels = write_cifar(tmp_path, layout)
-    train, test = cifar.read_cifar10(folder if inner else tmp_path)
+    train, test, _ = cifar.read_cifar10(folder if inner else tmp_path)
     assert (train.images.shape, test.images.shape) == ((100, 3, 32, 32), (20, 3, 32, 32))
     assert train.labels.tolist() + test.labels.tolist() == labels.ravel().tolist()
     assert train.images[23, 1, 2, 5] == pixels[1, 3, 1024 + 2 * 32 + 5]  # colour planes, each row by row
@@ -77,7 +77,7 @@ def site(tmp_path, monkeypatch):
     monkeypatch.setattr(
         cifar, "BINARY", replace(cifar.BINARY, url=url, md5=hashlib.md5(archive.read_bytes()).hexdigest())
     )
-    monkeypatch.setattr(cifar, "default_data_dir", lambda: server.cache)
+    monkeypatch.setenv("C2ASR_CACHE_DIR", str(server.cache))
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     yield server
     server.shutdown()
@@ -86,7 +86,7 @@ def site(tmp_path, monkeypatch):
 
 def test_jobs_on_one_empty_cache_download_once(site):
     with ThreadPoolExecutor(3) as pool:
-        assert [len(train) for train, _ in pool.map(cifar.read_cifar10, [None] * 3)] == [100] * 3
+        assert [len(train) for train, _, _ in pool.map(cifar.read_cifar10, [None] * 3)] == [100] * 3
     assert site.requests == 1
 
 

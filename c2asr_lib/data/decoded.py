@@ -1,0 +1,140 @@
+"""Decoding a dataset's images once, into a memory-mapped array in the user's cache."""
+
+import hashlib
+import io
+import json
+import math
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from filelock import FileLock
+from PIL import Image, UnidentifiedImageError
+from tqdm import tqdm
+
+from ..errors import KitError
+from ..files import write_atomically
+from .batch import Batch
+from .download import CACHE_ADVICE, cache_folder
+from .on_disk import ImagesOnDisk
+from .reading import reading
+
+T = TypeVar("T")
+
+_FORMAT = 1  # raise it when the same files would decode to other pixels or facts
+_THREADS = min(8, os.cpu_count() or 1)
+_IMAGES_IN_FLIGHT = 256
+
+
+@dataclass(frozen=True)
+class Contents:
+    count: int
+    size: int
+    images: Iterable[np.ndarray]  # each uint8 [size, size, 3]; lazy, since all together may not fit in memory
+    facts: dict[str, Any] = field(default_factory=dict)  # what else is slow to find out; kept as JSON
+
+
+def decode_once(name: str, sources: Sequence[Path], open_up: Callable[[], Contents]) -> tuple[np.ndarray, Any]:
+    """A read-only uint8 [N, size, size, 3] array, and its facts. `open_up` runs only if `sources` are new."""
+    path = cache_folder("decoded") / f"{name}-{_fingerprint(sources)}.rgb"
+    if not (ready := _load(path)):
+        # The operating system drops this lock when its holder dies, so a dead job blocks no one.
+        with FileLock(path.with_suffix(".lock")):
+            if not (ready := _load(path)):
+                _store(name, open_up(), path)
+                ready = _load(path)
+    if not ready:
+        raise KitError(f"Cannot map {path} into memory. {CACHE_ADVICE}")
+    return ready
+
+
+def batch_of(array: np.ndarray, rows: Sequence[int] | np.ndarray, labels: Sequence[int] | np.ndarray) -> Batch:
+    return Batch(ImagesOnDisk(array, torch.tensor(rows, dtype=torch.int64)), torch.tensor(labels, dtype=torch.int64))
+
+
+def in_parallel(decode: Callable[[T], np.ndarray], items: Sequence[T]) -> Iterator[np.ndarray]:
+    """Threads are enough, because Pillow releases the GIL. Going by chunks keeps a slow disk from filling memory."""
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for start in range(0, len(items), _IMAGES_IN_FLIGHT):
+            yield from pool.map(decode, items[start : start + _IMAGES_IN_FLIGHT])
+
+
+def decode_files(paths: Sequence[Path], size: int) -> Iterator[np.ndarray]:
+    def decode(path: Path) -> np.ndarray:
+        with reading(path):
+            return resized(open_image(path.read_bytes()), size)
+
+    return in_parallel(decode, paths)
+
+
+def longer_side(path: Path) -> int:
+    with reading(path):
+        return max(open_image(path.read_bytes()).size)
+
+
+def open_image(content: bytes) -> Image.Image:
+    try:
+        return Image.open(io.BytesIO(content), formats=("JPEG", "PNG")).convert("RGB")
+    except UnidentifiedImageError:
+        raise ValueError("it is not a JPEG or PNG image") from None
+    except (SyntaxError, Image.DecompressionBombError) as error:  # Pillow's words for a broken chunk or header
+        raise ValueError(str(error)) from None
+
+
+def resized(image: Image.Image, size: int) -> np.ndarray:
+    """The whole image as a square, whatever its proportions."""
+    return np.asarray(image.resize((size, size), Image.Resampling.BILINEAR))
+
+
+def _fingerprint(sources: Sequence[Path]) -> str:
+    """Only the end of each path counts, so that a dataset can be moved without being decoded again."""
+    digest = hashlib.sha256(bytes([_FORMAT]))
+    for path in sources:
+        with reading(path):
+            status = path.stat()
+        digest.update(ascii((path.parent.name, path.name, status.st_size, status.st_mtime_ns)).encode())
+    return digest.hexdigest()[:16]
+
+
+def _load(path: Path) -> tuple[np.ndarray, Any] | None:
+    """None if the entry is absent or not whole."""
+    try:
+        record = json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))
+        return np.memmap(path, np.uint8, "r", shape=tuple(record["shape"])), record["facts"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def _store(name: str, contents: Contents, path: Path) -> None:
+    shape = (contents.count, contents.size, contents.size, 3)
+    partial = path.with_suffix(".part")
+    try:
+        partial.unlink(missing_ok=True)  # a killed job's
+        needed, free = math.prod(shape), shutil.disk_usage(path.parent).free
+        if needed > free:
+            raise KitError(
+                f"Decoding {name} needs {needed / 1e6:,.0f} MB in {path.parent}, which has {free / 1e6:,.0f} MB free. "
+                + CACHE_ADVICE
+            )
+        # Plain writes: on a full disk they raise an error, where writing through a map kills the process.
+        with (
+            partial.open("wb") as file,
+            tqdm(total=contents.count, desc=f"Decoding {name}", unit="image", ncols=100, delay=2, leave=False) as bar,
+        ):
+            for image in contents.images:
+                file.write(image.tobytes())
+                bar.update()
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+        write_atomically(path.with_suffix(".json"), json.dumps({"shape": shape, "facts": contents.facts}))
+    except OSError as error:
+        raise KitError(f"Cannot write the decoded images to {path.parent}: {error.strerror}. {CACHE_ADVICE}") from None
+    finally:
+        partial.unlink(missing_ok=True)
