@@ -1,6 +1,8 @@
-"""Small datasets in their publishers' layouts. Each image's colour says which image it is."""
+"""Small datasets in their publishers' layouts. A `picture`'s colour says which image it is."""
 
+import gzip
 import pickle
+import struct
 
 import numpy as np
 from PIL import Image
@@ -100,4 +102,57 @@ def write_core50(root, frames=1, *, layout="folders", size=128, lists=False):
         for split in ("tr", "te"):
             chosen = [name for name, (_, recording) in clips.items() if (recording in (3, 7, 10)) == (split == "te")]
             write_lines(root / f"core50_{split}.csv", [f"/data/core50/{name},{clips[name][0]}" for name in chosen])
+    return root
+
+
+def write_cifar100(root, per_class=2, *, layout="binary"):
+    """`per_class` training images of each class and one test image, each `picture(label, index)`. Returns `root`."""
+    folder = root / f"cifar-100-{layout}"
+    folder.mkdir(parents=True)
+    for split, indices in {"train": range(per_class), "test": [per_class]}.items():
+        fine = np.array([*range(100)] * len(indices), dtype=np.uint8)
+        planes = [picture(label, index, 32).transpose(2, 0, 1).ravel() for index in indices for label in range(100)]
+        if layout == "binary":
+            np.column_stack([fine // 5, fine, np.stack(planes)]).tofile(folder / f"{split}.bin")
+        else:
+            content = {"data": np.stack(planes), "fine_labels": fine.tolist(), "coarse_labels": (fine // 5).tolist()}
+            (folder / split).write_bytes(pickle.dumps(content, 2))
+    return root
+
+
+def write_tinyimagenet(root, per_class=2, *, classes=100, size=64):
+    """Like `write_cifar100`. The ids fall from line to line, so sorting them would reverse the labels."""
+    folder = root / "tiny-imagenet-200"
+    ids = [f"n{999 - label:08}" for label in range(classes)]
+    for label, wnid in enumerate(ids):
+        for index in range(per_class):
+            save_image(picture(label, index, size), folder / "train" / wnid / "images" / f"{wnid}_{index}.JPEG")
+        save_image(picture(label, per_class, size), folder / "val" / "images" / f"val_{label}.JPEG")
+    write_lines(folder / "wnids.txt", ids)
+    lines = [f"val_{label}.JPEG\t{wnid}\t0\t0\t63\t63" for label, wnid in enumerate(ids)]
+    write_lines(folder / "val" / "val_annotations.txt", lines)
+    return root
+
+
+def write_mnist(root, per_class=2, *, folder="MNIST/raw", suffix="", seed=0):
+    """Random images, with the labels 0 to 9 in turn. suffix: "" or ".gz". Returns `root`."""
+    (root / folder).mkdir(parents=True, exist_ok=True)
+    random = np.random.default_rng(seed)
+    for split, count in {"train": 10 * per_class, "t10k": 10}.items():
+        images = struct.pack(">4I", 2051, count, 28, 28) + random.bytes(count * 28 * 28)
+        labels = struct.pack(">2I", 2049, count) + bytes((row + seed) % 10 for row in range(count))
+        for name, content in {"images-idx3": images, "labels-idx1": labels}.items():
+            (root / folder / f"{split}-{name}-ubyte{suffix}").write_bytes(gzip.compress(content) if suffix else content)
+    return root
+
+
+def write_svhn(root, per_class=2):
+    """Like `write_cifar100`, for the digits 0 to 9."""
+    from scipy.io import savemat
+
+    root.mkdir(parents=True, exist_ok=True)
+    for split, indices in {"train": range(per_class), "test": [per_class]}.items():
+        images = np.stack([picture(digit, index, 32) for index in indices for digit in range(10)], axis=3)
+        labels = np.array([10, *range(1, 10)] * len(indices), dtype=np.uint8)[:, None]
+        savemat(root / f"{split}_32x32.mat", {"X": images, "y": labels}, do_compression=True)
     return root

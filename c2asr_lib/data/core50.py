@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO
 
 import numpy as np
@@ -91,7 +92,10 @@ def _open(folder: Path) -> tuple[np.ndarray, list[str]] | None:
             path, index = all_or_none(folder, [name, "paths.pkl"])
             names = _read_names(index)
             with reading(path):
-                return open_array(path, len(names)), names
+                try:
+                    return open_array(path, len(names)), names
+                except (RuntimeError, SyntaxError, TokenError):  # from zipfile, and from NumPy's header parser
+                    raise ValueError("its header cannot be understood") from None
     for tree in (folder / "core50_128x128", folder / "core50_32x32", folder):
         if any((tree / f"s{recording}").is_dir() for recording in range(1, 12)):
             return _decode_tree(tree)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..config import Config
 from ..errors import look_up
-from . import cifar, core50, embedded, miniimagenet
+from . import cifar, core50, embedded, miniimagenet, mnist, svhn, tinyimagenet
 from .batch import Splits
 
 
@@ -28,6 +28,11 @@ _CORE50_FRAMES = 293  # the shortest clip's; the longest have 300, so CORe50's `
 
 DATASETS = {
     "cifar10": Dataset(cifar.read_cifar10, cifar.CLASSES, 5, 5000, *_CIFAR_STATISTICS),
+    "cifar100": Dataset(cifar.read_cifar100, cifar.CLASSES_100, 20, 500, *_CIFAR_STATISTICS),
+    "tinyimagenet": Dataset(tinyimagenet.read, tinyimagenet.CLASSES, 20, 500, *_CIFAR_STATISTICS),
+    "svhn": Dataset(svhn.read, svhn.CLASSES, 5, 4659, *_CIFAR_STATISTICS),
+    "mnist": Dataset(mnist.read_mnist, mnist.DIGITS, 5, 5421, (0.1,), (0.2752,), displaceable=True),
+    "fashion_mnist": Dataset(mnist.read_fashion, mnist.GARMENTS, 5, 6000, (0.2190,), (0.3318,), displaceable=True),
     "digits_fashion": Dataset(embedded.read, embedded.CLASSES, 4, 350, (0.13,), (0.27,), displaceable=True),
     "miniimagenet": Dataset(
         miniimagenet.read,

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import pytest
 from helpers import write_cifar
+from layouts import identify, write_cifar100
 
 from c2asr_lib import KitError
 from c2asr_lib.data import cifar
@@ -56,6 +57,23 @@ def test_a_pickle_cannot_run_code(tmp_path):
     with pytest.raises(KitError, match="only plain data"):
         cifar.read_cifar10(tmp_path)
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("layout", ["binary", "python"])
+def test_cifar100_has_the_fine_labels(tmp_path, layout):
+    train, test, notes = cifar.read_cifar100(write_cifar100(tmp_path, layout=layout))
+    assert identify(train) + identify(test) == [(label, index) for index in range(3) for label in range(100)]
+    assert train.labels.tolist() + test.labels.tolist() == [*range(100)] * 3
+    assert notes == ("The files give 200 training and 100 test images, not the benchmark's 50,000 and 10,000.",)
+
+
+@pytest.mark.parametrize(("layout", "name"), [("binary", "train.bin"), ("python", "train")])
+@pytest.mark.parametrize("keep", [0, 5000, 50 * 3074, 199 * 3074])  # 3074 bytes is a whole record
+def test_a_cut_off_cifar100_is_not_taken_for_a_subset(tmp_path, layout, name, keep):
+    path = write_cifar100(tmp_path, layout=layout) / f"cifar-100-{layout}" / name
+    path.write_bytes(path.read_bytes()[:keep])
+    with pytest.raises(KitError, match=f"{name} is cut off"):
+        cifar.read_cifar100(tmp_path)
 
 
 @pytest.fixture

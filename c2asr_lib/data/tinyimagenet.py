@@ -1,0 +1,126 @@
+"""Split Tiny-ImageNet (Stanford CS231n): the first 100 classes of wnids.txt, with `val` as the test split."""
+
+import re
+import zipfile
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import KitError
+from .batch import Splits
+from .decoded import Contents, batch_of, decode_once, in_parallel, open_image, resized
+from .download import Download, default_data_dir, fetch_file
+from .reading import image_files, is_image, not_found, places, reading, size_notes
+
+CLASSES = tuple(f"class {label}" for label in range(100))  # which class that is, only the user's wnids.txt says
+ARCHIVE = Download("http://cs231n.stanford.edu/tiny-imagenet-200.zip", "90528d7ca1a48142e341f4ef8d21d0de")
+SIZE = 64
+
+_FOLDER = "tiny-imagenet-200"
+_IDS, _ANNOTATIONS = "wnids.txt", "val/val_annotations.txt"
+_FIRST_TASK = ["n02124075", "n04067472", "n04540053", "n04099969", "n07749582"]
+_LAYOUTS = (f"{_FOLDER}/ with {_IDS}, train/<id>/images/, val/images/ and {_ANNOTATIONS}", ARCHIVE.name)
+
+
+class _Files(NamedTuple):
+    """The dataset's folder, unpacked or inside its archive. Names are relative to it, with forward slashes."""
+
+    home: Path  # for messages
+    read: Callable[[str], bytes]
+    images_in: Callable[[str], list[str]]
+
+
+def read(data_dir: Path | None) -> Splits:
+    path = _locate(data_dir)
+    array, facts = _from_folder(path) if path.is_dir() else _from_archive(path)
+    ids, labels, cut = facts["ids"], facts["labels"], facts["train"]
+    train, test = batch_of(array, range(cut), labels[:cut]), batch_of(array, range(cut, len(labels)), labels[cut:])
+    notes = size_notes(train, test, (50_000, 5_000))
+    if len(ids) < len(CLASSES):
+        notes += (f"{_IDS} lists only {len(ids)} of the benchmark's 100 classes.",)
+    if ids[:5] != _FIRST_TASK[: len(ids)]:
+        notes += (f"{_IDS} is not in its published order, so the tasks are not the benchmark's.",)
+    return Splits(train, test, notes)
+
+
+def _locate(data_dir: Path | None) -> Path:
+    """The unpacked folder, or else the archive."""
+    root = data_dir or default_data_dir()
+    for folder in places(root, _FOLDER):
+        if (folder / _IDS).is_file():
+            return folder
+    if (root / ARCHIVE.name).is_file():
+        return root / ARCHIVE.name
+    if data_dir is not None:
+        raise not_found("Tiny-ImageNet", root, _LAYOUTS, downloadable=True)
+    return fetch_file(ARCHIVE, root)
+
+
+def _from_folder(folder: Path) -> tuple[np.ndarray, Any]:
+    files = _Files(
+        folder,
+        read=lambda name: (folder / name).read_bytes(),
+        images_in=lambda name: [path.name for path in image_files(folder / name)],
+    )
+    names, facts = _index(files)
+    sources = [folder / name for name in (_IDS, _ANNOTATIONS, *names)]
+    return decode_once("tinyimagenet", sources, lambda: _contents(files, names, facts))
+
+
+def _from_archive(path: Path) -> tuple[np.ndarray, Any]:
+    """Decoded straight from the zip. Nothing is unpacked, which spares the user 120,000 small files."""
+
+    def open_up() -> Contents:
+        ARCHIVE.verify(path)
+        archive = opened.enter_context(zipfile.ZipFile(path))
+        images = defaultdict(list)
+        for member in sorted(archive.namelist()):
+            parent, _, name = member.removeprefix(f"{_FOLDER}/").rpartition("/")
+            if is_image(name):
+                images[parent].append(name)
+        files = _Files(path / _FOLDER, lambda name: archive.read(f"{_FOLDER}/{name}"), images.__getitem__)
+        return _contents(files, *_index(files))
+
+    with ExitStack() as opened:
+        return decode_once("tinyimagenet", [path], open_up)
+
+
+def _index(files: _Files) -> tuple[list[str], dict[str, Any]]:
+    """The images' names, training ones first, and their labels."""
+    with reading(files.home / _IDS):
+        ids = files.read(_IDS).decode("utf-8-sig").split()[: len(CLASSES)]  # in file order: sorting gives other tasks
+        if not ids or len(set(ids)) < len(ids) or not all(re.fullmatch(r"n\d{8}", wnid) for wnid in ids):
+            raise ValueError("it is not a list of distinct WordNet ids, such as n02124075")
+    labels = {wnid: label for label, wnid in enumerate(ids)}
+
+    train = []
+    for wnid, label in labels.items():
+        folder = f"train/{wnid}/images"
+        if not (names := files.images_in(folder)):
+            raise KitError(f"{files.home / folder} holds no images. Unpack Tiny-ImageNet again.")
+        train += [(f"{folder}/{name}", label) for name in names]
+
+    present = files.images_in("val/images")
+    with reading(files.home / _ANNOTATIONS):
+        lines = [line.split() for line in files.read(_ANNOTATIONS).decode("utf-8-sig").splitlines() if line.strip()]
+        if any(len(fields) != 6 for fields in lines):
+            raise ValueError("not every line is a file name, a WordNet id and four numbers")
+        annotated = {name: wnid for name, wnid, *_ in lines}
+        if unlabelled := [name for name in present if name not in annotated] or sorted({*ids} - {*annotated.values()}):
+            raise ValueError(f"it has no line for {unlabelled[0]}")
+    test = [(f"val/images/{name}", labels[wnid]) for name, wnid in sorted(annotated.items()) if wnid in labels]
+
+    images = train + test
+    return [name for name, _ in images], {"ids": ids, "labels": [label for _, label in images], "train": len(train)}
+
+
+def _contents(files: _Files, names: list[str], facts: dict[str, Any]) -> Contents:
+    def decode(name: str) -> np.ndarray:
+        with reading(files.home / name):
+            return resized(open_image(files.read(name)), SIZE)
+
+    return Contents(len(names), SIZE, in_parallel(decode, names), facts)

@@ -1,0 +1,118 @@
+"""Each dataset that can be downloaded, from a loopback server that stands in for its publisher."""
+
+import functools
+import hashlib
+import http.server
+import shutil
+import tarfile
+import threading
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import layouts
+import pytest
+
+from c2asr_lib import KitError
+from c2asr_lib.data import DATASETS, cifar, mnist, svhn, tinyimagenet
+
+REQUESTS = {"cifar100": 1, "tinyimagenet": 1, "svhn": 2, "mnist": 4, "fashion_mnist": 4}
+
+
+def md5(path):
+    return hashlib.md5(path.read_bytes()).hexdigest()
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch, name):
+    """Publishes 10 test images of the dataset `name` (100 of CIFAR-100). Archives get a member that climbs out."""
+    public, source = tmp_path / "public", tmp_path / "source"
+    public.mkdir()
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def log_request(self, *arguments):
+            server.requests += 1
+
+    server = http.server.HTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=public))
+    server.public, server.cache, server.requests = public, tmp_path / "cache", 0
+    url = f"http://127.0.0.1:{server.server_port}/"
+
+    def moved(download):
+        return replace(download, url=url + download.name, md5=md5(public / download.name))
+
+    if name == "cifar100":
+        folder = layouts.write_cifar100(source, 1) / "cifar-100-binary"
+        with tarfile.open(public / cifar.BINARY_100.name, "w:gz") as tar:
+            tar.add(folder, folder.name)
+            tar.add(folder / "test.bin", "../escaped")
+        monkeypatch.setattr(cifar, "BINARY_100", moved(cifar.BINARY_100))
+    elif name == "tinyimagenet":
+        shutil.make_archive(public / "tiny-imagenet-200", "zip", layouts.write_tinyimagenet(source, 1, classes=10))
+        with zipfile.ZipFile(public / tinyimagenet.ARCHIVE.name, "a") as archive:
+            archive.writestr("../escaped", "")
+        monkeypatch.setattr(tinyimagenet, "ARCHIVE", moved(tinyimagenet.ARCHIVE))
+    elif name == "svhn":
+        layouts.write_svhn(public)
+        monkeypatch.setattr(svhn, "FILES", tuple(map(moved, svhn.FILES)))
+    else:
+        layouts.write_mnist(public, folder="", suffix=".gz")
+        checksums = [md5(path) for split in ("train", "t10k") for path in sorted(public.glob(f"{split}-*"))]
+        edition = "MNIST" if name == "mnist" else "FASHION"
+        monkeypatch.setattr(mnist, edition, replace(getattr(mnist, edition), site=url, packed_md5=checksums))
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setenv("C2ASR_CACHE_DIR", str(server.cache))
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+@pytest.mark.parametrize("name", REQUESTS)
+def test_jobs_on_one_empty_cache_download_once(site, name, tmp_path):
+    with ThreadPoolExecutor(3) as pool:
+        sizes = [len(splits.test) for splits in pool.map(DATASETS[name].read, [None] * 3)]
+    assert sizes == [100 if name == "cifar100" else 10] * 3
+    assert len(DATASETS[name].read(site.cache).test) == sizes[0]  # a filled cache serves as a data folder
+    assert site.requests == REQUESTS[name]
+    assert not list(tmp_path.rglob("escaped"))
+
+
+@pytest.mark.parametrize("name", REQUESTS)
+def test_a_bad_download_caches_nothing(site, name):
+    for path in site.public.iterdir():
+        path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(KitError, match=r"wrong checksum.*Fetch it by hand"):
+        DATASETS[name].read(None)
+    assert [path for path in site.cache.rglob("*") if path.is_file() and path.suffix != ".lock"] == []
+
+
+@pytest.mark.parametrize("name", REQUESTS)
+def test_a_wrong_data_folder_downloads_nothing(site, name, tmp_path):
+    with pytest.raises(KitError, match=r"not a folder.*must hold one of"):
+        DATASETS[name].read(tmp_path / "typo")
+    assert site.requests == 0
+
+
+@pytest.mark.parametrize("name", ["tinyimagenet"])
+def test_a_zip_placed_by_hand_is_checked_and_read_like_its_folder(site, name, tmp_path):
+    packed, unpacked = (tinyimagenet.read(folder) for folder in (site.public, tmp_path / "source"))
+    for a, b in zip(packed[:2], unpacked[:2], strict=True):
+        assert a.images.equal(b.images)
+        assert a.labels.equal(b.labels)
+    (path,) = site.public.iterdir()
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(KitError, match="wrong checksum"):
+        tinyimagenet.read(site.public)
+
+
+def test_addresses_and_checksums_agree_with_torchvision():
+    from torchvision import datasets
+
+    for ours, theirs in ((cifar.PYTHON, datasets.CIFAR10), (cifar.PYTHON_100, datasets.CIFAR100)):
+        assert (ours.url, ours.md5, ours.folder) == (theirs.url, theirs.tgz_md5, theirs.base_folder)
+    for ours, theirs in ((mnist.MNIST, datasets.MNIST), (mnist.FASHION, datasets.FashionMNIST)):
+        assert ours.site in theirs.mirrors
+        assert list(ours.packed_md5) == [checksum for _, checksum in theirs.resources]
+    for ours, split in zip(svhn.FILES, ("train", "test"), strict=True):
+        assert [ours.url, ours.name, ours.md5] == datasets.SVHN.split_list[split]
