@@ -61,21 +61,27 @@ class Config(Checked):
     valid_per_class: int = Field(500, ge=1)
     evaluate_on: Literal["test", "valid"] = "test"
     displacement: float = Field(0.0, ge=0, le=2)
+    setting: Literal["task_aware", "task_free"] = "task_aware"
+    labelled_fraction: float = Field(1.0, gt=0, le=1)
+    variant: Literal["as_released", "as_printed"] = "as_released"
 
     # The views
     image_size: int | None = Field(None, ge=8, le=512)
     crop_min_area: float = Field(0.2, gt=0, le=1)
+    replay_min_area: float = Field(0.08, gt=0, le=1)
     flip_probability: float = Field(0.5, ge=0, le=1)
     jitter_strength: float = Field(1.0, ge=0, le=2.5)
 
     # The network
-    backbone: Literal["resnet18", "convnet"] = "resnet18"
+    backbone: Literal["resnet18", "resnet18_pooled", "convnet"] = "resnet18"
     width: int = Field(64, ge=1, le=512)
     projector_dim: int = Field(2048, ge=4, le=16384)
     barlow_lambda: float = Field(0.005, ge=0)
+    moco_queue: int = Field(4096, ge=1, le=1_000_000)
 
     # Training
     epochs: int = Field(200, ge=1)
+    patience: int | None = Field(None, ge=1)
     batch_size: int = Field(128, ge=2)
     optimizer: Literal["sgd", "adamw"] = "sgd"
     lr: float = Field(0.015, gt=0)
@@ -84,6 +90,7 @@ class Config(Checked):
     memory_size: int = Field(200, ge=0, le=1_000_000)
 
     # Scoring
+    scorer: Literal["knn", "classifier"] = "knn"
     knn_k: int = Field(200, ge=1)
     knn_temperature: float = Field(0.1, gt=0)
 
@@ -94,11 +101,16 @@ class Config(Checked):
     # The method's own settings, checked by its `Settings` class
     settings: dict[str, Any] = Field(default_factory=dict)
 
+    def flat(self) -> dict[str, Any]:
+        """Every key with its value, the method's own among them."""
+        return self.model_dump(exclude={"settings"}) | self.settings
+
 
 # The keys that fix what is scored, and the controls. Runs compare only if these agree.
 PROTOCOL = (
     *("dataset", "tasks", "stop_after", "class_order_seed", "train_per_class", "test_per_class", "valid_per_class"),
-    *("evaluate_on", "displacement", "image_size", "backbone", "width", "knn_k", "knn_temperature"),
+    *("evaluate_on", "displacement", "setting", "image_size", "backbone", "width", "scorer", "knn_k"),
+    "knn_temperature",
 )
 
 # What each preset changes. `lesson` and `laptop` are ours: docs/results.md says how they were chosen.
@@ -111,11 +123,13 @@ PRESETS: dict[str, dict[str, Any]] = {
         "displacement": 1.5,
         "image_size": 16,
         "crop_min_area": 0.5,
+        "replay_min_area": 0.5,
         "flip_probability": 0.0,
         "backbone": "convnet",
         "width": 8,
         "projector_dim": 128,
         "barlow_lambda": 0.03,
+        "moco_queue": 256,
         "epochs": 40,
         "batch_size": 100,
         "optimizer": "adamw",
@@ -129,9 +143,11 @@ PRESETS: dict[str, dict[str, Any]] = {
         "train_per_class": 1000,
         "image_size": 16,
         "crop_min_area": 0.4,
+        "replay_min_area": 0.4,
         "backbone": "convnet",
         "width": 24,
         "projector_dim": 256,
+        "moco_queue": 1024,
         "epochs": 40,
         "optimizer": "adamw",
         "lr": 0.003,

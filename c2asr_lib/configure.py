@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .config import PRESETS, Config
-from .data import DATASETS, split_classes
+from .data import find_dataset, split_classes
 from .errors import KitError, look_up, unknown
 from .hardware import find_device
 from .learner import Learner
@@ -12,6 +12,8 @@ from .methods import METHODS
 from .objectives import OBJECTIVES
 
 Method = str | type[Learner]
+
+_DEFAULT_ROUNDS = 4
 
 
 def find_method(method: Method) -> type[Learner]:
@@ -21,7 +23,7 @@ def find_method(method: Method) -> type[Learner]:
 
 
 def configure(method: Method, preset: str, changes: Mapping[str, Any]) -> Config:
-    """Later layers win: Config's defaults, the preset, the method's defaults, then `changes`.
+    """Later layers win: Config's defaults, the preset, the dataset's and the method's defaults, then `changes`.
 
     A method's own settings may stand beside the other keys, or in a dict under "settings".
     """
@@ -34,30 +36,63 @@ def configure(method: Method, preset: str, changes: Mapping[str, Any]) -> Config
     changes = {**nested, **changes}
     _check_names(changes, name, learner)
 
-    def split(values: Mapping[str, Any]) -> tuple[Config, dict[str, Any]]:
+    def build(values: Mapping[str, Any]) -> Config:
         own = {key: value for key, value in values.items() if key in learner.Settings.model_fields}
         shared = {key: value for key, value in values.items() if key not in own}
-        return Config.parse(shared | {"method": name, "preset": preset}), own
+        settings = learner.Settings.parse(own).model_dump(mode="json")
+        return Config.parse(shared | {"method": name, "preset": preset, "settings": settings})
 
-    base = dict(look_up("preset", preset, PRESETS))
-    config, _ = split(base | changes)
-    dataset = look_up("dataset", config.dataset, DATASETS)
-    if not dataset.displaceable:
-        base["displacement"] = 0.0
-    config, own = split(base | learner.defaults(config) | changes)
-    config = config.model_copy(update={"tasks": config.tasks or dataset.tasks})
+    base = look_up("preset", preset, PRESETS)
+    config = build(base | changes)
+    # One default can depend on another: the method picks the dataset, and the dataset its memory's size.
+    for _ in range(_DEFAULT_ROUNDS):
+        defaults = _dataset_defaults(base, config) | learner.defaults(config)
+        if preset == "lesson":
+            defaults |= {**learner.tuned.get(config.objective, {}), **learner.tuned.get(config.setting, {})}
+        config = build(base | defaults | changes)
+    config = config.model_copy(update={"tasks": config.tasks or find_dataset(config).tasks})
 
-    objective = look_up("objective", config.objective, OBJECTIVES)
-    if missing := learner.needs - objective.provides:
-        raise KitError(
-            f"{name} needs {', '.join(sorted(missing))}, which the objective {config.objective} does not provide. "
-            "Choose another objective."
-        )
+    _check_pairing(config, learner)
     split_classes(config)
     find_device(config.device)
-    config = config.model_copy(update={"settings": learner.Settings.parse(own).model_dump(mode="json")})
     learner.check(config)
     return config
+
+
+def _dataset_defaults(preset: Mapping[str, Any], config: Config) -> dict[str, Any]:
+    """What the preset must give up, so that it asks nothing of the dataset that it does not have."""
+    dataset = find_dataset(config)
+    defaults: dict[str, Any] = {} if dataset.displaceable else {"displacement": 0.0}
+    if preset.get("valid_per_class", Config.model_fields["valid_per_class"].default) > dataset.per_class / 2:
+        defaults["valid_per_class"] = dataset.per_class // 10
+    held_out = config.valid_per_class if config.evaluate_on == "valid" else 0
+    if preset.get("train_per_class", 0) > dataset.per_class - held_out:
+        defaults["train_per_class"] = None
+    if (config.preset, config.dataset) == ("paper", "tinyimagenet"):
+        defaults["memory_size"] = 256
+    return defaults
+
+
+def _check_pairing(config: Config, learner: type[Learner]) -> None:
+    name, provided = config.method, look_up("objective", config.objective, OBJECTIVES).provides
+    if missing := learner.needs - provided - {"task_ids"}:
+        fitting = [other for other, objective in OBJECTIVES.items() if missing <= objective.provides]
+        raise KitError(
+            f"{name} needs {' and '.join(sorted(missing)).replace('_', ' ')}, which the objective {config.objective} "
+            f"does not provide. Choose from: {', '.join(fitting) or 'none that the kit has'}."
+        )
+    if "task_ids" in learner.needs and config.setting == "task_free":
+        raise KitError(
+            f"{name} needs each image's task identity to make a prediction, and setting=task_free withholds it. "
+            "Use setting=task_aware, or another method."
+        )
+    if config.scorer == "classifier" and "labels" not in provided:
+        raise KitError(f"The objective {config.objective} trains no classifier to score. Use scorer=knn.")
+    if config.labelled_fraction < 1 and not learner.copes_without_labels:
+        able = [other for other, method in METHODS.items() if method.copes_without_labels]
+        raise KitError(f"{name} has no semi-supervised form. labelled_fraction below 1 is for: {', '.join(able)}.")
+    if config.labelled_fraction < 1 and config.epochs > 1:
+        raise KitError("labelled_fraction below 1 withholds the labels of whole batches of one pass. Use epochs=1.")
 
 
 def _check_names(changes: Mapping[str, Any], name: str, learner: type[Learner]) -> None:

@@ -14,6 +14,10 @@ class KitError(ValueError):
     """Bad input. The message names the cause and the fix; the CLI prints it without a traceback."""
 
 
+class Diverged(KitError):
+    """The loss or the features stopped being finite. A search over settings carries on past it."""
+
+
 def unknown(kind: str, name: object, choices: Iterable[str]) -> KitError:
     names = sorted(choices)
     nearest = get_close_matches(str(name).lower(), names, n=1)

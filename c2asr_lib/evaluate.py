@@ -1,4 +1,4 @@
-"""The kNN protocol: how well frozen features separate each task's classes."""
+"""The two scorers: a kNN vote on frozen features, and the learner's own classifier."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from .config import Config
-from .data import Batch, Task
+from .data import UNLABELLED, Batch, Task
+from .errors import Diverged
 from .metrics import knn_predict
 
 _IMAGES_PER_PASS = 250
@@ -17,23 +18,44 @@ Featurise = Callable[[Batch], Tensor]
 
 @dataclass(frozen=True)
 class Scores:
-    per_task: list[float]  # the task is given: only its own training images vote
+    per_task: list[float]
     all_classes: float  # the task is unknown: the training images of every task vote
 
 
 def extract(featurise: Featurise, data: Batch) -> Tensor:
+    """`featurise` never sees a label, which would give away the task as well as the answer."""
+    data = data.with_labels(torch.full_like(data.labels, UNLABELLED))
     starts = range(0, len(data), _IMAGES_PER_PASS)
     return torch.cat([featurise(data[start : start + _IMAGES_PER_PASS]).float().cpu() for start in starts])
 
 
 def knn_scores(featurise: Featurise, tasks: list[Task], config: Config) -> Scores:
-    def percent(bank: Tensor, bank_labels: Tensor, queries: Tensor, truth: Tensor) -> float:
-        predicted = knn_predict(bank, bank_labels, queries, config.knn_k, config.knn_temperature)
-        return 100 * int((predicted == truth).sum()) / len(truth)
+    """Task-aware, only a task's own training images vote on its test images. Task-free, all of them do."""
+    labels, truth = torch.cat([task.train.labels for task in tasks]), torch.cat([task.test.labels for task in tasks])
+    bank_sizes, query_sizes = [len(task.train) for task in tasks], [len(task.test) for task in tasks]
+    bank = torch.cat([extract(featurise, task.train) for task in tasks])
+    asked = torch.cat([extract(featurise, task.test) for task in tasks])
 
-    problems = [
-        (extract(featurise, task.train), task.train.labels, extract(featurise, task.test), task.test.labels)
-        for task in tasks
-    ]
-    pooled = [torch.cat(parts) for parts in zip(*problems, strict=True)]
-    return Scores([percent(*problem) for problem in problems], percent(*pooled))
+    pooled = knn_predict(bank, labels, asked, config.knn_k, config.knn_temperature)
+    predictions = list(pooled.split(query_sizes))
+    if config.setting == "task_aware":
+        problems = zip(bank.split(bank_sizes), labels.split(bank_sizes), asked.split(query_sizes), strict=True)
+        predictions = [knn_predict(*problem, config.knn_k, config.knn_temperature) for problem in problems]
+    per_task = [_percent(predicted, task.test.labels) for predicted, task in zip(predictions, tasks, strict=True)]
+    return Scores(per_task, _percent(pooled, truth))
+
+
+def classifier_scores(classify: Featurise, tasks: list[Task], config: Config) -> list[float]:
+    """Task-aware, the largest of the task's own logits wins. Task-free, the largest of all, seen or not."""
+    scores = []
+    for task in tasks:
+        logits = extract(classify, task.test)
+        if not logits.isfinite().all():
+            raise Diverged("Training diverged: the logits hold NaN or infinity. Lower lr or the method's loss weight.")
+        classes = torch.tensor(task.classes) if config.setting == "task_aware" else torch.arange(logits.shape[1])
+        scores.append(_percent(classes[logits[:, classes].argmax(dim=1)], task.test.labels))
+    return scores
+
+
+def _percent(predicted: Tensor, truth: Tensor) -> float:
+    return 100 * int((predicted == truth).sum()) / len(truth)

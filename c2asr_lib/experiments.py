@@ -7,7 +7,7 @@ from typing import Any
 
 from .config import Config
 from .configure import Method, configure, find_method
-from .data import Stream, load_stream
+from .data import UNLABELLED, Stream, load_stream
 from .errors import KitError, notice
 from .files import writable_folder
 from .hardware import find_device
@@ -15,6 +15,7 @@ from .learner import Learner
 from .progress import ProgressBar, describe_duration, estimate_seconds
 from .results import FILE_NAME, Result
 from .runner import Event, train
+from .scoring import COLLAPSED_BELOW
 
 
 def run(
@@ -41,6 +42,8 @@ def run(
     stream = load_stream(config, data_dir)
     if learner.pools_tasks:
         stream = stream.joined()
+    if config.labelled_fraction < 1:
+        stream = _withhold_labels(stream, config)
     folder = None if out is None else writable_folder(out)
     _give_notices(learner, config, stream)
 
@@ -48,6 +51,11 @@ def run(
 
         def listen(event: Event) -> None:
             bar.update(event)
+            if event.spread is not None and event.spread < COLLAPSED_BELOW:
+                notice(
+                    f"The encoder has collapsed after task {event.stage + 1}: its outputs hardly differ between "
+                    f"images (spread {event.spread:.3f}). Try a lower lr or weight_decay."
+                )
             if after_task and event.kind == "scored":
                 after_task(event.stage, event.learner)
 
@@ -59,7 +67,7 @@ def run(
 
 def _finished_run(folder: Path, config: Config) -> Result:
     stored = Result.load(folder)
-    old, new = (c.model_dump(exclude={"settings"}) | c.settings for c in (stored.config, config))
+    old, new = stored.config.flat(), config.flat()
     differences = [f"{key} is {old[key]!r}, not {new[key]!r}" for key in new if old.get(key, new[key]) != new[key]]
     if differences:
         raise KitError(f"{folder} holds a different run: {'; '.join(differences)}. Choose another folder.")
@@ -67,11 +75,24 @@ def _finished_run(folder: Path, config: Config) -> Result:
     return stored
 
 
+def _withhold_labels(stream: Stream, config: Config) -> Stream:
+    stream = stream.withhold_labels(config)
+    bare = [str(t + 1) for t, stage in enumerate(stream.stages) if (stage.labels == UNLABELLED).all()]
+    if len(bare) == len(stream.stages):
+        raise KitError(f"labelled_fraction={config.labelled_fraction} leaves no batch with labels. Raise it.")
+    if bare:
+        notice(f"At labelled_fraction={config.labelled_fraction}, no batch of task {' or '.join(bare)} has labels.")
+    return stream
+
+
 def _give_notices(learner: type[Learner], config: Config, stream: Stream) -> None:
+    for note in stream.notes:
+        notice(note)
     if config.preset == "paper" and find_device(config.device).type == "cpu":
         duration = describe_duration(estimate_seconds(learner, config, stream))
         notice(f"Estimated training time on this CPU: about {duration}. The `laptop` preset is made for CPUs.")
     if (smallest := min(map(len, stream.stages))) < config.batch_size:
         notice(f"A task has only {smallest} images, so its batches are smaller than batch_size={config.batch_size}.")
-    if (smallest := min(len(task.train) for task in stream.tasks)) < config.knn_k:
+    smallest = min(len(task.train) for task in stream.tasks)
+    if smallest < config.knn_k and (config.scorer, config.setting) == ("knn", "task_aware"):
         notice(f"A task has only {smallest} images, so kNN uses k={smallest} there, not knn_k={config.knn_k}.")

@@ -1,6 +1,6 @@
 """The base of every method. Used as it stands, it is finetuning."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import torch
@@ -9,9 +9,10 @@ from torch import Tensor, nn
 from .config import Checked, Config
 from .data import Batch, Spec
 from .hardware import find_device, find_precision
-from .objectives import OBJECTIVES
+from .objectives import OBJECTIVES, Objective
 
 Terms = dict[str, Tensor]
+Grid = Mapping[str, Sequence[Any]]
 
 
 class Learner(nn.Module):
@@ -23,13 +24,21 @@ class Learner(nn.Module):
     class Settings(Checked):
         """A method's own settings: checked like Config, and recorded in the result."""
 
-    needs: ClassVar[frozenset[str]] = frozenset()  # what the objective must provide
+    needs: ClassVar[frozenset[str]] = frozenset()  # of "two_views", "labels" and "task_ids"
+    copes_without_labels: ClassVar[bool] = False  # accepts `labelled_fraction` below 1
     pools_tasks: ClassVar[bool] = False  # train on all tasks at once
+    # What `c2asr tune` found best at the `lesson` preset, for an objective or a setting. It overrides `defaults`.
+    tuned: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
 
     @classmethod
     def defaults(cls, config: Config) -> dict[str, Any]:
         """Keys of Config or Settings that this method changes for the run's preset, dataset or objective."""
         return {}
+
+    @classmethod
+    def grid(cls, config: Config) -> Grid:
+        """The values that `c2asr tune` tries for each key, unless it is given others."""
+        return {"lr": (config.lr / 3, config.lr, config.lr * 3)}
 
     @classmethod
     def check(cls, config: Config) -> None:
@@ -42,9 +51,13 @@ class Learner(nn.Module):
         self.device = find_device(config.device)
         self.precision = find_precision(config.precision, self.device)
         # Built before anything a subclass adds, so that all methods start a trial from the same weights.
-        self.objective = OBJECTIVES[config.objective](config, spec).to(self.device)
+        self.objective = self.build_objective().to(self.device)
         self.optimizers = {"main": build_optimizer(self.objective.parameters(), config)}
+        self.updates = 0  # steps of the main optimiser
         self._diagnostics: Terms = {}
+
+    def build_objective(self) -> Objective:
+        return OBJECTIVES[self.config.objective](self.config, self.spec)
 
     def cost_in_epochs(self) -> float:
         """Roughly how many epochs of the first task's steps a task costs. Only the estimate of the time uses it."""
@@ -53,9 +66,12 @@ class Learner(nn.Module):
     def begin_task(self, t: int) -> None:
         """The place to add modules. It sees no data."""
 
+    def begin_epoch(self, epoch: int, data: Batch) -> None:
+        """`data` is what the epoch's batches will be cut from."""
+
     def loss(self, batch: Batch, progress: float) -> Terms:
         """Named terms, which are summed. Most methods override only this."""
-        return {"ssl": self.objective(self.objective.views(batch), batch).loss}
+        return {self.objective.term: self.objective(self.objective.views(batch), batch).loss}
 
     def observe(self, batch: Batch, progress: float) -> Terms:
         """Learn from one batch, and return the values to record."""
@@ -70,6 +86,7 @@ class Learner(nn.Module):
     def step(self, progress: float) -> None:
         self.optimizers["main"].step()
         self.objective.after_step(progress)
+        self.updates += 1
 
     def end_task(self, t: int, data: Batch) -> None:
         """The place to fill a memory. `data` is the whole task."""
@@ -77,6 +94,10 @@ class Learner(nn.Module):
     def features(self, batch: Batch) -> Tensor:
         """What kNN scores: the backbone's features of the unaugmented images."""
         return self.objective.encoder.backbone(self.objective.augment.plain(batch.images.to(self.device)))
+
+    def logits(self, batch: Batch) -> Tensor:
+        """What `scorer=classifier` scores: one value for each class of the dataset."""
+        return self.objective.encoder.projector(self.features(batch))
 
     def log(self, **values: Tensor | float) -> None:
         """From inside `loss`, record values that are not part of it."""
@@ -96,6 +117,7 @@ class Learner(nn.Module):
 
 def build_optimizer(weights: Iterable[nn.Parameter], config: Config) -> torch.optim.Optimizer:
     """One optimiser for the whole stream, at a constant rate, with decay on every weight."""
+    weights = [weight for weight in weights if weight.requires_grad]
     if config.optimizer == "adamw":
         return torch.optim.AdamW(weights, config.lr, weight_decay=config.weight_decay, fused=True)
     return torch.optim.SGD(weights, config.lr, config.momentum, weight_decay=config.weight_decay)

@@ -1,4 +1,4 @@
-"""One function per equation: tensors in, a scalar out. Equation numbers are the C²ASR paper's."""
+"""One function per equation, from tensors to a loss. Equation numbers are the C²ASR paper's."""
 
 import math
 
@@ -8,10 +8,14 @@ from torch import Tensor
 
 __all__ = [
     "barlow_twins_loss",
+    "byol_loss",
     "continuity_loss",
     "cosine_warmup",
+    "cross_correlation",
     "discriminator_loss",
+    "info_nce_loss",
     "simsiam_loss",
+    "soft_label_loss",
     "symmetric_similarity",
 ]
 
@@ -55,15 +59,48 @@ def simsiam_loss(p1: Tensor, p2: Tensor, z1: Tensor, z2: Tensor) -> Tensor:
     return -symmetric_similarity(p1, p2, z1, z2) / 2
 
 
-def barlow_twins_loss(z1: Tensor, z2: Tensor, off_diagonal_weight: float = 0.005) -> Tensor:
-    """Barlow Twins (Zbontar et al., 2021): bring the views' cross-correlation to the identity."""
+def byol_loss(p1: Tensor, p2: Tensor, k1: Tensor, k2: Tensor) -> Tensor:
+    """BYOL (Grill et al., 2020): each view's prediction p chases the target network's k for the other view."""
+    return 4 - 2 * symmetric_similarity(p1, p2, k1, k2)
+
+
+def info_nce_loss(queries: Tensor, keys: Tensor, negatives: Tensor, temperature: float = 0.2) -> Tensor:
+    """MoCo (He et al., 2020): each query must pick its own key from among the negatives.
+
+    queries, keys: [n, d]. negatives: [m, d]. All rows have length 1.
+    """
+    positive = (queries * keys).sum(dim=1, keepdim=True)
+    logits = torch.cat([positive, queries @ negatives.T], dim=1) / temperature
+    return -logits.log_softmax(dim=1)[:, 0].mean()
+
+
+def cross_correlation(z1: Tensor, z2: Tensor, eps: float = 1e-5, unbiased: bool = False) -> Tensor:
+    """[d, d]: how dimension i of one view's projections [n, d] varies with dimension j of the other's.
+
+    `unbiased` divides the variance by n − 1, which keeps the diagonal from ever reaching 1.
+    """
 
     def standardise(z: Tensor) -> Tensor:
         centred = z - z.mean(dim=0)
-        return centred / torch.sqrt(centred.square().mean(dim=0) + 1e-5)
+        variance = centred.square().mean(dim=0) * (len(z) / (len(z) - 1) if unbiased else 1)
+        return centred / torch.sqrt(variance + eps)
 
-    correlation = standardise(z1).T @ standardise(z2) / len(z1)
+    return standardise(z1).T @ standardise(z2) / len(z1)
+
+
+def barlow_twins_loss(
+    z1: Tensor, z2: Tensor, off_diagonal_weight: float = 0.005, eps: float = 1e-5, unbiased: bool = False
+) -> Tensor:
+    """Barlow Twins (Zbontar et al., 2021): bring the views' cross-correlation to the identity."""
+    correlation = cross_correlation(z1, z2, eps, unbiased)
     diagonal = correlation.diagonal()
     invariance = (1 - diagonal).square().sum()
     redundancy = correlation.square().sum() - diagonal.square().sum()
     return invariance + off_diagonal_weight * redundancy
+
+
+def soft_label_loss(logits: Tensor, stored_logits: Tensor, temperature: float) -> Tensor:
+    """KL(q ‖ p), averaged over rows: q is the softened answer that was stored, and p today's. No τ² factor."""
+    log_q = (stored_logits.detach() / temperature).log_softmax(dim=1)
+    log_p = (logits / temperature).log_softmax(dim=1)
+    return (log_q.exp() * (log_q - log_p)).sum(dim=1).mean()

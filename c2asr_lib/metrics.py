@@ -1,4 +1,4 @@
-"""The kNN vote, and the summaries of an accuracy matrix.
+"""The kNN vote, a test for collapse, and the summaries of an accuracy matrix.
 
 A matrix is a list of rows in percent; row i is measured after task i. Entries for unseen tasks may be
 None, NaN or left out. A metric that is undefined for a matrix is None, never 0.
@@ -12,9 +12,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .errors import KitError
+from .errors import Diverged, KitError
 
-__all__ = ["accuracy", "fm", "forgetting", "knn_predict", "learning_accuracy"]
+__all__ = ["accuracy", "fm", "forgetting", "knn_predict", "learning_accuracy", "spread"]
 
 Rows = Sequence[Sequence[float | None]]
 
@@ -26,7 +26,7 @@ def knn_predict(bank: Tensor, bank_labels: Tensor, queries: Tensor, k: int = 200
     if len(bank) == 0 or len(queries) == 0:
         raise KitError(f"kNN needs images on both sides; got {len(bank)} to vote and {len(queries)} to label.")
     if not (bank.isfinite().all() and queries.isfinite().all()):
-        raise KitError("The features hold NaN or infinity, so they cannot vote. If training diverged, lower lr.")
+        raise Diverged("The features hold NaN or infinity, so they cannot vote. If training diverged, lower lr.")
     classes, bank_classes = bank_labels.unique(return_inverse=True)
     bank = F.normalize(bank.float(), dim=1)
     winners = []
@@ -37,6 +37,15 @@ def knn_predict(bank: Tensor, bank_labels: Tensor, queries: Tensor, k: int = 200
         votes = weights.new_zeros(len(chunk), len(classes)).scatter_add_(1, bank_classes[neighbours], weights)
         winners.append(votes.argmax(dim=1))
     return classes[torch.cat(winners)]
+
+
+def spread(vectors: Tensor) -> float:
+    """How far the rows' directions scatter: 0 if all point one way, and 1 if they cancel out.
+
+    It is the root-mean-square distance of the unit-length rows from their mean.
+    """
+    directions = F.normalize(vectors.detach().float(), dim=1)
+    return float(directions.var(dim=0, correction=0).sum().sqrt())
 
 
 def accuracy(rows: Rows) -> float | None:

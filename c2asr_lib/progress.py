@@ -9,7 +9,7 @@ from .config import Config
 from .data import Stream
 from .hardware import private_randomness
 from .learner import Learner
-from .runner import Event, planned_updates
+from .runner import Event, planned_batches
 
 _PROBE_IMAGES = 32
 
@@ -21,7 +21,7 @@ class ProgressBar:
         self._name, self._stages = config.method, len(stream.stages)
         live = sys.stderr.isatty() or "ipykernel" in sys.modules
         self._bar = tqdm(
-            total=sum(planned_updates(config, stream)),
+            total=planned_batches(config, stream),
             desc=self._name,
             unit="step",
             ncols=100,
@@ -43,11 +43,12 @@ class ProgressBar:
 
 def estimate_seconds(method: type[Learner], config: Config, stream: Stream) -> float:
     """The time for all training on a CPU, scaled up from one small step of a throwaway learner."""
-    probe = stream.stages[0][: min(_PROBE_IMAGES, config.batch_size)]
+    probe = stream.tasks[0].train[: min(_PROBE_IMAGES, config.batch_size)]
     with private_randomness():
         learner = method(config, stream.spec)
         learner.begin_task(0)
         learner.adopt_new_modules()
+        learner.begin_epoch(0, probe)
         learner.observe(probe, 0.0)  # the first step pays for allocation
         started = time.perf_counter()
         learner.observe(probe, 0.0)

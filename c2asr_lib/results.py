@@ -18,18 +18,21 @@ CONTROLS = {"random_encoder": "untrained encoder", "pixels": "raw pixels"}
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Result:
-    """Accuracies are kNN scores in percent. Whatever is undefined is None."""
+    """Accuracies are in percent, from the config's `scorer`. Whatever is undefined is None."""
 
     config: Config
     accuracy_matrix: list[list[float | None]]  # row i is after stage i; None where a task is still unseen
-    all_class_accuracy: float  # one vote over every class, with the task unknown
-    baselines: dict[str, float]  # the controls' `accuracy`
+    all_class_accuracy: float | None  # one kNN vote over every class, with the task unknown
+    baselines: dict[str, float]  # the controls' `accuracy`, always by kNN
     all_class_baselines: dict[str, float]
     knn_k_used: list[int]  # per task
     updates: list[int]  # optimiser steps per stage
     history: list[dict[str, float]]  # per epoch: its stage, and the mean of each term and diagnostic
     train_seconds: float
     environment: dict[str, Any]
+    spread: list[float] | None = None  # of the projections, after each stage
+    collapsed: bool | None = None
+    notes: list[str] = field(default_factory=list)  # how the data files departed from the benchmark
     learner: Any = field(default=None, compare=False)  # the trained Learner; not stored
 
     @property
@@ -74,7 +77,9 @@ class Result:
             content = json.loads(path.read_text(encoding="utf-8-sig"))
             version = content["format_version"]
             if version == FORMAT_VERSION:
-                result = cls(config=Config.parse(content["config"]), **{name: content[name] for name in _MEASURED})
+                result = cls(
+                    config=Config.parse(content["config"]), **{k: content[k] for k in _MEASURED if k in content}
+                )
                 metrics.accuracy(result.accuracy_matrix)
                 return result
         except OSError as error:
@@ -91,11 +96,19 @@ def show(percent: float | None) -> str:
     return "–" if percent is None else f"{percent:.1f}"
 
 
-def summary_table(results: Sequence[Result]) -> str:
-    """Runs of one trial, above that trial's two controls, as aligned text."""
-    rows = [(r.config.method, r.accuracy, r.forgetting, r.all_class_accuracy) for r in results]
+def summary_table(results: Sequence[Result], names: Sequence[str] | None = None) -> str:
+    """Runs of one trial, above that trial's two controls, as aligned text. Each paper keeps its own metrics."""
     first = results[0]
-    rows += [(label, first.baselines[key], None, first.all_class_baselines[key]) for key, label in CONTROLS.items()]
-    lines = [("kNN, in percent", "accuracy", "forgetting", "all classes")]
-    lines += [(name, show(accuracy), show(drop), show(pooled)) for name, accuracy, drop, pooled in rows]
-    return "\n".join(f"{name:<20}" + "".join(f"{cell:>13}" for cell in cells) for name, *cells in lines)
+    names = names or [result.config.method for result in results]
+    rows: list[tuple[str, float | None, float | None, float | None]]
+    if first.config.scorer == "classifier":
+        header = (first.config.setting.replace("_", "-") + ", in percent", "ACC", "FM", "LA")
+        rows = [(name, r.accuracy, r.fm, r.learning_accuracy) for name, r in zip(names, results, strict=True)]
+        rows += [(f"kNN, {label}", first.baselines[key], None, None) for key, label in CONTROLS.items()]
+    else:
+        header = ("kNN, in percent", "accuracy", "forgetting", "all classes")
+        rows = [(name, r.accuracy, r.forgetting, r.all_class_accuracy) for name, r in zip(names, results, strict=True)]
+        rows += [(label, first.baselines[key], None, first.all_class_baselines[key]) for key, label in CONTROLS.items()]
+    lines = [header, *((name, *map(show, values)) for name, *values in rows)]
+    width = max(20, *(len(line[0]) for line in lines))
+    return "\n".join(f"{name:<{width}}" + "".join(f"{cell:>13}" for cell in cells) for name, *cells in lines)

@@ -9,16 +9,14 @@ from statistics import fmean
 from typing import Any, Literal
 
 import torch
-from torch import Tensor
 
-from . import __version__
+from . import __version__, scoring
 from .config import Config
-from .data import Batch, Stream
-from .errors import KitError
-from .evaluate import Scores, knn_scores
-from .hardware import find_device, generator, private_randomness, reseed
+from .data import Batch, Stream, Task, batch_rows, batches_per_epoch
+from .early_stopping import EarlyStopping
+from .errors import Diverged
+from .hardware import find_device, private_randomness, reseed
 from .learner import Learner, Terms
-from .models import evaluating
 from .results import Result
 
 
@@ -29,18 +27,14 @@ class Event:
     kind: Literal["step", "trained", "scored"]
     stage: int
     learner: Learner
+    spread: float | None = None  # of the projections, once scored
 
 
 Listener = Callable[[Event], None]
 
 
-def steps_per_epoch(images: int, batch_size: int) -> int:
-    """The short last batch is kept, unless it is a single image, which BatchNorm cannot handle."""
-    return images // batch_size + (images % batch_size > 1)
-
-
-def planned_updates(config: Config, stream: Stream) -> list[int]:
-    return [config.epochs * steps_per_epoch(len(stage), config.batch_size) for stage in stream.stages]
+def planned_batches(config: Config, stream: Stream) -> int:
+    return config.epochs * sum(batches_per_epoch(len(stage), config.batch_size) for stage in stream.stages)
 
 
 def train(method: type[Learner], config: Config, stream: Stream, listener: Listener) -> Result:
@@ -52,7 +46,9 @@ def train(method: type[Learner], config: Config, stream: Stream, listener: Liste
     device = find_device(config.device)
     matrix: list[list[float | None]] = []
     history: list[dict[str, float]] = []
-    updates, seconds = [], 0.0
+    updates: list[int] = []
+    spreads: list[float] = []
+    seconds = 0.0
     with private_randomness(device), torch.enable_grad():
         reseed(device, config.seed, "build")
         learner = method(config, stream.spec)
@@ -61,53 +57,70 @@ def train(method: type[Learner], config: Config, stream: Stream, listener: Liste
             learner.begin_task(stage)
             learner.adopt_new_modules()
             if stage == 0:
-                controls = _score_controls(learner, stream)
+                controls = scoring.controls(learner, stream.tasks)
 
             started = time.perf_counter()
             data = data.to(device)
-            updates.append(_train_stage(learner, stage, data, history, listener))
+            history += _train_stage(learner, stage, data, stream.held_out_in(stage), listener)
+            updates.append(learner.updates - sum(updates))
             listener(Event("trained", stage, learner))
             reseed(device, config.seed, "end", stage)
             learner.end_task(stage, data)
             seconds += time.perf_counter() - started
 
-            with evaluating(learner):
-                scores = knn_scores(learner.features, stream.seen_after(stage), config)
-            matrix.append([*scores.per_task, *[None] * (len(stream.tasks) - len(scores.per_task))])
-            listener(Event("scored", stage, learner))
+            last = stage == len(stream.stages) - 1
+            row, all_classes = scoring.scores(learner, stream.seen_after(stage), with_all_classes=last)
+            matrix.append([*row, *[None] * (len(stream.tasks) - len(row))])
+            spread = scoring.output_spread(learner, data)
+            spreads += [] if spread is None else [spread]
+            listener(Event("scored", stage, learner, spread))
 
+    banks = [len(task.train) for task in stream.tasks]
     return Result(
         config=config,
         accuracy_matrix=matrix,
-        all_class_accuracy=scores.all_classes,
+        all_class_accuracy=all_classes,
         baselines={name: fmean(control.per_task) for name, control in controls.items()},
         all_class_baselines={name: control.all_classes for name, control in controls.items()},
-        knn_k_used=[min(config.knn_k, len(task.train)) for task in stream.tasks],
+        knn_k_used=[min(config.knn_k, size if config.setting == "task_aware" else sum(banks)) for size in banks],
         updates=updates,
         history=history,
         train_seconds=round(seconds, 2),
         environment=_describe_environment(learner),
+        spread=spreads or None,
+        collapsed=min(spreads) < scoring.COLLAPSED_BELOW if spreads else None,
+        notes=list(stream.notes),
         learner=learner.eval(),
     )
 
 
-def _train_stage(learner: Learner, stage: int, data: Batch, history: list[dict[str, float]], listener: Listener) -> int:
+def _train_stage(
+    learner: Learner, stage: int, data: Batch, held_out: list[Task], listener: Listener
+) -> list[dict[str, float]]:
+    """Returns one entry of history per epoch."""
     config = learner.config
-    per_epoch = steps_per_epoch(len(data), config.batch_size)
+    per_epoch = batches_per_epoch(len(data), config.batch_size)
     last_step = max(1, config.epochs * per_epoch - 1)
+    stopping = EarlyStopping(learner, config.patience) if config.patience else None
+    history = []
     learner.train()
-    step = 0
     for epoch in range(config.epochs):
-        order = torch.randperm(len(data), generator=generator(config.seed, "order", stage, epoch))
+        reseed(learner.device, config.seed, "epoch", stage, epoch)
+        learner.begin_epoch(epoch, data)
         records = []
-        for rows in order.to(learner.device).split(config.batch_size)[:per_epoch]:
+        for step, rows in enumerate(batch_rows(len(data), config, stage, epoch), start=epoch * per_epoch):
             reseed(learner.device, config.seed, "step", stage, step)
-            terms = learner.observe(data[rows], step / last_step)
+            terms = learner.observe(data[rows.to(learner.device)], step / last_step)
             records.append({name: value.detach() for name, value in terms.items()})
-            step += 1
             listener(Event("step", stage, learner))
-        history.append({"stage": stage, "epoch": epoch} | _epoch_means(records, stage, step - per_epoch))
-    return step
+        history.append({"stage": stage, "epoch": epoch} | _epoch_means(records, stage, epoch * per_epoch))
+        if stopping:
+            accuracy = history[-1]["held_out_accuracy"] = fmean(scoring.scores(learner, held_out)[0])
+            if stopping.is_over(accuracy):
+                break
+    if stopping:
+        stopping.restore_best()
+    return history
 
 
 def _epoch_means(records: list[Terms], stage: int, first_step: int) -> dict[str, float]:
@@ -117,25 +130,12 @@ def _epoch_means(records: list[Terms], stage: int, first_step: int) -> dict[str,
         for name, tensor in record.items():
             value = tensor.item()
             if not math.isfinite(value):
-                raise KitError(
+                raise Diverged(
                     f"Training diverged: {name!r} was {value} at step {step} of task {stage + 1}. "
                     "Lower lr or the method's loss weight."
                 )
             values.setdefault(name, []).append(value)
     return {name: float(f"{fmean(series):.5g}") for name, series in values.items()}
-
-
-def _score_controls(learner: Learner, stream: Stream) -> dict[str, Scores]:
-    """What kNN achieves with no learning: on this trial's initial weights, and on the encoder's input."""
-
-    def pixels(batch: Batch) -> Tensor:
-        return learner.objective.augment.plain(batch.images).flatten(1)
-
-    with evaluating(learner):
-        return {
-            "random_encoder": knn_scores(learner.features, stream.tasks, learner.config),
-            "pixels": knn_scores(pixels, stream.tasks, learner.config),
-        }
 
 
 def _describe_environment(learner: Learner) -> dict[str, Any]:

@@ -17,3 +17,10 @@ def seeded():
 def small_cifar(monkeypatch):
     """Make the reader expect the files that `write_cifar` writes."""
     monkeypatch.setattr(cifar, "IMAGES_PER_FILE", 20)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("C2ASR_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield

@@ -21,7 +21,7 @@ TINY = {
     "knn_k": 5,
 }
 TINY_FLAGS = [word for key, value in TINY.items() for word in ("--set", f"{key}={value}")]
-SPEC = Spec((1, 2, 2), ("a", "b"), tasks=3, mean=(0.0,), std=(1.0,))
+SPEC = Spec((1, 2, 2), ("a", "b"), ((0,), (1,), (1,)), mean=(0.0,), std=(1.0,))
 
 
 def numbered(count, task=0):

@@ -3,5 +3,6 @@
 from .asr import ASRMemory, keep_extremes, slot_counts, spread_ranks
 from .memory import Memory
 from .reservoir import Reservoir
+from .rings import TaskRings
 
-__all__ = ["ASRMemory", "Memory", "Reservoir", "keep_extremes", "slot_counts", "spread_ranks"]
+__all__ = ["ASRMemory", "Memory", "Reservoir", "TaskRings", "keep_extremes", "slot_counts", "spread_ranks"]

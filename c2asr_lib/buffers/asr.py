@@ -5,8 +5,7 @@ from typing import Literal
 import torch
 
 from ..data import Batch, Spec
-from ..errors import KitError
-from .memory import Memory
+from .memory import Memory, check_capacity
 
 RankRule = Literal["even", "literal"]
 
@@ -41,14 +40,6 @@ def literal_ranks(n: int, q: int) -> list[int]:
     if q >= n:
         return list(range(n))
     return [j * (n // q) - 1 for j in range(1, q + 1)]
-
-
-def check_capacity(capacity: int, tasks: int) -> None:
-    if capacity < tasks:
-        raise KitError(
-            f"memory_size={capacity} would leave a task with no stored image. "
-            f"Choose at least {tasks}, the number of tasks."
-        )
 
 
 class ASRMemory(Memory):

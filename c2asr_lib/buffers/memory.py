@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ..data import Batch, Spec
+from ..errors import KitError
 
 
 class Memory(nn.Module):
@@ -41,24 +42,57 @@ class Memory(nn.Module):
         """A copy of the stored rows, or of one task's, in slot order."""
         return self._storage()[self._slots(task)]
 
-    def sample(self, n: int, task: int | None = None) -> Batch:
-        """`n` rows without replacement, or all there are."""
+    def sample(self, n: int, task: int | None = None, before_task: int | None = None) -> Batch:
+        """`n` rows without replacement, or all there are: of any task, of one, or of those before one."""
         slots = self._slots(task)
+        if before_task is not None:
+            slots = slots[self.task[slots] < before_task]
         return self._storage()[slots[torch.randperm(len(slots))[:n]]]
 
+    def sample_exactly(self, n: int) -> Batch:
+        """`n` rows from a memory that is not empty: with replacement if it holds fewer."""
+        rows = self.sample(n)
+        return rows if len(rows) == n else rows[torch.randint(len(rows), (n,))]
+
+    def rows_with(self, flag: str) -> tuple[Tensor, Batch]:
+        """The slots whose extra column `flag` is not zero, and a copy of their rows."""
+        slots = self._filled_slots()
+        slots = slots[self._storage().extra[flag][slots] != 0]
+        return slots, self._storage()[slots]
+
+    def annotate(self, slots: Tensor, **columns: Tensor) -> None:
+        """Rewrite extra columns of these slots."""
+        for name, values in columns.items():
+            column = self._storage().extra[name]
+            column[slots] = values.detach().to(column)
+
     def write(self, slots: Tensor, batch: Batch) -> None:
-        """For subclasses: put the rows of `batch` in `slots`, which must be distinct."""
+        """For subclasses: put the rows of `batch` in `slots`, which must be distinct.
+
+        An extra column that `batch` lacks keeps what the slots held before.
+        """
         batch = batch.to(self.images.device)
         self.images[slots], self.labels[slots] = batch.images, batch.labels
         self.task[slots] = -1 if batch.task is None else batch.task
         for name, column in self._storage().extra.items():
-            column[slots] = batch.extra[name].detach().to(column.dtype)
+            if name in batch.extra:
+                column[slots] = batch.extra[name].detach().to(column.dtype)
 
     def _storage(self) -> Batch:
         extra = {name: self.get_buffer(f"extra_{name}") for name in self._extra_names}
         return Batch(self.images, self.labels, task=self.task, extra=extra)
 
+    def _filled_slots(self) -> Tensor:
+        return torch.arange(len(self), device=self.task.device)
+
     def _slots(self, task: int | None) -> Tensor:
-        if task is None:
-            return torch.arange(len(self), device=self.task.device)
-        return (self.task[: len(self)] == task).nonzero()[:, 0]
+        slots = self._filled_slots()
+        return slots if task is None else slots[self.task[slots] == task]
+
+
+def check_capacity(capacity: int, tasks: int) -> None:
+    if capacity < tasks:
+        raise KitError(
+            f"memory_size={capacity} would leave a task with no stored image. "
+            f"Choose at least {tasks}, the number of tasks."
+        )

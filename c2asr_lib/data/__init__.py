@@ -1,8 +1,22 @@
 """From files to a stream of tasks, and from stored images to views."""
 
 from .augment import Augment, mixup
-from .batch import Batch, Spec
-from .datasets import DATASETS
-from .stream import Stream, Task, load_stream, split_classes
+from .batch import UNLABELLED, Batch, Spec
+from .datasets import DATASETS, find_dataset
+from .stream import Stream, Task, batch_rows, batches_per_epoch, load_stream, split_classes
 
-__all__ = ["DATASETS", "Augment", "Batch", "Spec", "Stream", "Task", "load_stream", "mixup", "split_classes"]
+__all__ = [
+    "DATASETS",
+    "UNLABELLED",
+    "Augment",
+    "Batch",
+    "Spec",
+    "Stream",
+    "Task",
+    "batch_rows",
+    "batches_per_epoch",
+    "find_dataset",
+    "load_stream",
+    "mixup",
+    "split_classes",
+]

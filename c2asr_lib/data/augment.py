@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
@@ -13,14 +14,14 @@ from .batch import Spec
 
 _ASPECT = 4 / 3
 _CROP_TRIES = 10
-_JITTER_PROBABILITY, _GREY_PROBABILITY, _BLUR_PROBABILITY = 0.8, 0.2, 0.5
-_JITTER_RANGES = (0.4, 0.4, 0.4, 0.1)  # brightness, contrast, saturation, hue
-_BLUR_FROM_SIZE = 64
+_PADDING = 4
+_JITTER_PROBABILITY, _GREY_PROBABILITY = 0.8, 0.2
+LARGE_FROM_SIZE = 64  # smaller views are never blurred
 
 
 @dataclass(frozen=True)
 class Augment:
-    """SimSiam's augmentation. Calling it turns uint8 images into one normalised random view of each."""
+    """Calling it turns uint8 images into one normalised random view of each. The defaults are SimSiam's."""
 
     size: int
     mean: tuple[float, ...]
@@ -28,6 +29,13 @@ class Augment:
     crop_min_area: float
     flip_probability: float
     jitter_strength: float
+    # resized: any box, scaled. window: a box of `size`, unscaled. padded: the image, shifted by up to 4 pixels.
+    crop: Literal["resized", "window", "padded"] = "resized"
+    bicubic: bool = False
+    recolour: bool = True  # jitter, grey and blur
+    jitter_ranges: tuple[float, ...] = (0.4, 0.4, 0.4, 0.1)  # brightness, contrast, saturation, hue
+    blur_probability: float = 0.5
+    blur_kernel: int | None = None  # None: about a tenth of the side
 
     @classmethod
     def for_run(cls, config: Config, spec: Spec) -> "Augment":
@@ -35,7 +43,8 @@ class Augment:
         return cls(size, spec.mean, spec.std, config.crop_min_area, config.flip_probability, config.jitter_strength)
 
     def __call__(self, images: Tensor) -> Tensor:
-        return self.normalise(self.distort(images))
+        with torch.autocast(images.device.type, enabled=False):
+            return self.normalise(self.distort(images))
 
     def plain(self, images: Tensor) -> Tensor:
         """What scoring sees: the whole image, resized and normalised."""
@@ -43,16 +52,18 @@ class Augment:
 
     def distort(self, images: Tensor) -> Tensor:
         """A random view in [0, 1], fit for display: crop, flip, jitter, grey, and blur for large images."""
-        count, _, height, width = images.shape
-        device = images.device
+        count, device = len(images), images.device
 
         def chosen(probability: float) -> Tensor:
             return torch.rand(count) < probability
 
-        boxes = draw_crop_boxes(count, height, width, self.crop_min_area).to(device)
-        views = image_ops.resized_crop(images / 255, boxes, self.size, chosen(self.flip_probability).to(device))
+        source, boxes = self._draw_crops(images)
+        flip = chosen(self.flip_probability).to(device)
+        views = image_ops.resized_crop(source / 255, boxes.to(device), self.size, flip, self.bicubic)
+        if not self.recolour:
+            return views
 
-        spread = self.jitter_strength * torch.tensor(_JITTER_RANGES)
+        spread = self.jitter_strength * torch.tensor(self.jitter_ranges)
         amounts = torch.tensor([1.0, 1.0, 1.0, 0.0]) + spread * torch.empty(count, 4).uniform_(-1, 1)
         order = torch.where(chosen(_JITTER_PROBABILITY)[:, None], torch.rand(count, 4).argsort(dim=1), -1)
         views = image_ops.colour_jitter(views, amounts.to(device), order)
@@ -60,12 +71,25 @@ class Augment:
         rows = chosen(_GREY_PROBABILITY).nonzero()[:, 0].to(device)
         views[rows] = image_ops.greyscale(views[rows])
 
-        if self.size >= _BLUR_FROM_SIZE:
-            rows = chosen(_BLUR_PROBABILITY).nonzero()[:, 0].to(device)
+        if self.size >= LARGE_FROM_SIZE:
+            rows = chosen(self.blur_probability).nonzero()[:, 0].to(device)
             if len(rows):
                 sigma = torch.empty(len(rows)).uniform_(0.1, 2).to(device)
-                views[rows] = image_ops.gaussian_blur(views[rows], sigma, kernel_size=self.size // 20 * 2 + 1)
+                views[rows] = image_ops.gaussian_blur(views[rows], sigma, self.blur_kernel or self.size // 20 * 2 + 1)
         return views
+
+    def _draw_crops(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The images to cut from, and a box in each."""
+        count, _, height, width = images.shape
+        if self.crop == "resized":
+            return images, draw_crop_boxes(count, height, width, self.crop_min_area)
+        if self.crop == "padded":
+            images, sides = F.pad(images, [_PADDING] * 4), torch.tensor([height, width])
+        else:
+            sides = torch.tensor([height, width]).clamp(max=self.size)
+        slack = torch.tensor(images.shape[2:]) - sides
+        corner = (torch.rand(count, 2) * (slack + 1)).floor().minimum(slack)
+        return images, torch.cat([corner, sides.expand(count, 2)], dim=1)
 
     def normalise(self, images: Tensor) -> Tensor:
         mean, std = images.new_tensor([self.mean, self.std])[:, :, None, None]

@@ -1,54 +1,94 @@
 """The records that the rest of the kit passes around."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from .on_disk import ImagesOnDisk, Rows
 
-@dataclass(frozen=True, eq=False)
+UNLABELLED = -1
+
+Images = Tensor | ImagesOnDisk
+
+
 class Batch:
-    """Rows of images: a minibatch, a whole split or a memory's contents."""
+    """Rows of images: a minibatch, a whole split or a memory's contents. Treat it as read-only."""
 
-    images: Tensor  # uint8 [N, C, H, W], never augmented
-    labels: Tensor  # int64 [N]
-    _: KW_ONLY
-    task: Tensor | None = None  # int64 [N], counted from 0
-    extra: dict[str, Tensor] = field(default_factory=dict)  # further columns, each [N, ...]
+    def __init__(
+        self, images: Images, labels: Tensor, *, task: Tensor | None = None, extra: dict[str, Tensor] | None = None
+    ) -> None:
+        self._images = images
+        self.labels = labels  # int64 [N]; −1 where the label is withheld
+        self.task = task  # int64 [N], counted from 0; None where the task is withheld
+        self.extra = extra or {}  # further columns, each [N, ...]
+
+    @property
+    def images(self) -> Tensor:
+        """uint8 [N, C, H, W], never augmented. A large dataset is read from disk only now, so choose rows first."""
+        return self._images if isinstance(self._images, Tensor) else self._images.read()
+
+    @property
+    def image_shape(self) -> tuple[int, ...]:
+        return tuple(self._images.shape[1:])
 
     def __len__(self) -> int:
-        return len(self.images)
+        return len(self._images)
 
-    def __getitem__(self, rows: Tensor | slice | list[int]) -> "Batch":
+    def __repr__(self) -> str:
+        return f"<Batch of {len(self)} images, each {'×'.join(map(str, self.image_shape))}>"
+
+    def __getitem__(self, rows: Rows) -> "Batch":
         return self._map(lambda column: column[rows])
 
     def to(self, device: torch.device) -> "Batch":
         return self._map(lambda column: column.to(device))
 
+    def with_labels(self, labels: Tensor) -> "Batch":
+        return Batch(self._images, labels, task=self.task, extra=self.extra)
+
+    def with_task(self, task: int | None) -> "Batch":
+        column = None if task is None else torch.full_like(self.labels, task)
+        return Batch(self._images, self.labels, task=column, extra=self.extra)
+
     def with_extra(self, **columns: Tensor) -> "Batch":
-        return replace(self, extra=self.extra | columns)
+        return Batch(self._images, self.labels, task=self.task, extra=self.extra | columns)
 
     @staticmethod
     def cat(batches: Sequence["Batch"]) -> "Batch":
         """The rows of all `batches`, with the columns that they all have."""
         tasks = [batch.task for batch in batches if batch.task is not None]
         shared = [name for name in batches[0].extra if all(name in batch.extra for batch in batches)]
+        mapped = [batch._images for batch in batches if isinstance(batch._images, ImagesOnDisk)]
+        images: Images
+        if len(mapped) == len(batches) and all(part.array is mapped[0].array for part in mapped):
+            images = replace(mapped[0], rows=torch.cat([part.rows for part in mapped]))
+        else:
+            images = torch.cat([batch.images for batch in batches])
         return Batch(
-            torch.cat([batch.images for batch in batches]),
+            images,
             torch.cat([batch.labels for batch in batches]),
             task=torch.cat(tasks) if len(tasks) == len(batches) else None,
             extra={name: torch.cat([batch.extra[name] for batch in batches]) for name in shared},
         )
 
-    def _map(self, change: Callable[[Tensor], Any]) -> "Batch":
+    def _map(self, change: Callable[[Any], Any]) -> "Batch":
         return Batch(
-            change(self.images),
+            change(self._images),
             change(self.labels),
             task=None if self.task is None else change(self.task),
             extra={name: change(column) for name, column in self.extra.items()},
         )
+
+
+class Splits(NamedTuple):
+    """What a dataset's reader returns. Labels count from 0, in the order of the dataset's class names."""
+
+    train: Batch
+    test: Batch
+    notes: tuple[str, ...] = ()  # how these files depart from the benchmark; recorded in the result, so no paths
 
 
 @dataclass(frozen=True)
@@ -57,6 +97,10 @@ class Spec:
 
     image_shape: tuple[int, ...]  # as stored: channels, height, width
     class_names: tuple[str, ...]
-    tasks: int
+    task_classes: tuple[tuple[int, ...], ...]
     mean: tuple[float, ...]  # per channel, for normalising
     std: tuple[float, ...]
+
+    @property
+    def tasks(self) -> int:
+        return len(self.task_classes)

@@ -11,16 +11,16 @@ from torch import Tensor
 
 from ..errors import KitError, notice
 from ..files import bundled
-from .batch import Batch
+from .batch import Batch, Splits
 
 _GARMENTS = ("T-shirt", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "boot")
 CLASSES = (*"0123456789", *_GARMENTS)
 
 
-def read(data_dir: Path | None = None) -> tuple[Batch, Batch]:
+def read(data_dir: Path | None = None) -> Splits:
     """The train and test splits, as published. They are part of the kit."""
     if data_dir is not None:
-        notice(f"digits_fashion ships with the kit, so {data_dir} is not read. For CIFAR-10, choose dataset cifar10.")
+        notice(f"digits_fashion ships with the kit, so {data_dir} is not read. To use it, choose a dataset.")
     path = bundled("data") / "digits_fashion.npz"
     try:
         with path.open("rb") as file, np.load(file) as arrays:
@@ -33,7 +33,7 @@ def read(data_dir: Path | None = None) -> tuple[Batch, Batch]:
             )
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
         raise KitError(f"{path} is missing or damaged. Restore it from git, or reinstall the kit.") from None
-    return train, test
+    return Splits(train, test)
 
 
 def displace(images: Tensor, strength: float, generator: torch.Generator) -> Tensor:

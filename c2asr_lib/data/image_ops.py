@@ -9,26 +9,33 @@ import torch.nn.functional as F
 from torch import Tensor
 
 
-def resized_crop(images: Tensor, boxes: Tensor, size: int, flip: Tensor | None = None) -> Tensor:
-    """Cut a box (top, left, height, width) from each image, resize it bilinearly, and mirror it on request."""
+def resized_crop(images: Tensor, boxes: Tensor, size: int, flip: Tensor | None = None, bicubic: bool = False) -> Tensor:
+    """Cut a box (top, left, height, width) from each image, resize it, and mirror it on request."""
     top, left, height, width = boxes.unbind(dim=1)
-    rows = _resampling_matrix(top, height, images.shape[2], size)
-    columns = _resampling_matrix(left, width, images.shape[3], size)
+    rows = _resampling_matrix(top, height, images.shape[2], size, bicubic)
+    columns = _resampling_matrix(left, width, images.shape[3], size, bicubic)
     if flip is not None:
         columns = torch.where(flip[:, None, None], columns.flip(1), columns)
-    return rows[:, None] @ images @ columns[:, None].mT
+    crops = rows[:, None] @ images @ columns[:, None].mT
+    return crops.clamp_(0, 1) if bicubic else crops
 
 
-def _resampling_matrix(start: Tensor, length: Tensor, source: int, size: int) -> Tensor:
+def _resampling_matrix(start: Tensor, length: Tensor, source: int, size: int, bicubic: bool) -> Tensor:
     """[N, size, source]: each output pixel as a weighted mean of the source pixels inside the crop."""
     start, length = start[:, None, None], length[:, None, None]
     step = length / size
     centres = start + step * (torch.arange(size, device=start.device)[:, None] + 0.5)
     pixels = torch.arange(source, device=start.device) + 0.5
-    # The triangle widens when shrinking, which is what prevents aliasing.
-    weights = (1 - (pixels - centres).abs_().div_(step.clamp(min=1))).clamp_(min=0)
+    # The kernel widens when shrinking, which is what prevents aliasing.
+    distance = (pixels - centres).abs_().div_(step.clamp(min=1))
+    weights = _cubic(distance) if bicubic else (1 - distance).clamp_(min=0)
     weights *= ((pixels > start) & (pixels < start + length)).float()
     return weights.div_(weights.sum(dim=2, keepdim=True))
+
+
+def _cubic(d: Tensor) -> Tensor:
+    """Keys' kernel with a = −½."""
+    return torch.where(d < 1, (1.5 * d - 2.5) * d * d + 1, (((2.5 - 0.5 * d) * d - 4) * d + 2) * (d < 2))
 
 
 def greyscale(images: Tensor) -> Tensor:

@@ -12,11 +12,12 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from ..buffers.asr import ASRMemory, RankRule, check_capacity
+from ..buffers.asr import ASRMemory, RankRule
+from ..buffers.memory import check_capacity
 from ..config import Config
 from ..data import Batch, Spec, mixup, split_classes
 from ..errors import KitError
-from ..learner import Learner, Terms
+from ..learner import Grid, Learner, Terms
 from ..losses import continuity_loss, cosine_warmup, symmetric_similarity
 from ..models import Discriminator, Frozen, evaluating, mlp
 from ..objectives.base import Views
@@ -55,9 +56,15 @@ class C2ASR(Learner):
         defaults: dict[str, Any] = {"continuity_weight": 100.0 if config.objective == "barlow" else 1.0}
         if config.preset != "paper":
             defaults["discriminator_hidden"] = 256
+        if config.dataset in ("cifar100", "tinyimagenet") and not config.settings["replay_in_ssl"]:
+            defaults["mixup"] = True
         if config.preset == "lesson":
             defaults |= {"beta_start": 2.0, "beta_end": 4.0}  # tuned: docs/results.md
         return defaults
+
+    @classmethod
+    def grid(cls, config: Config) -> Grid:
+        return {"continuity_weight": (30, 100, 300) if config.objective == "barlow" else (0.2, 1, 5)}
 
     @classmethod
     def check(cls, config: Config) -> None:
@@ -123,7 +130,7 @@ class C2ASR(Learner):
     def end_task(self, t: int, data: Batch) -> None:
         # Under random scores, Algorithm 1 both admits and drops at random.
         self.scores = self.stability(data.images) if self.settings.stability_selection else torch.rand(len(data))
-        self.memory.add(data.with_extra(score=self.scores))
+        self.memory.add(data.with_task(t).with_extra(score=self.scores))
 
     def embed(self, views: Tensor) -> Tensor:
         """What the discriminator reads for these normalised views, computed in evaluation mode."""
@@ -165,10 +172,7 @@ class C2ASR(Learner):
         return [self.memory.sample(max(1, budget // self.past_tasks), task=tau) for tau in range(self.past_tasks)]
 
     def _mix_with_memory(self, views: Views) -> Views:
-        count = len(views[0])
-        partners = self.memory.sample(count)
-        if len(partners) < count:
-            partners = partners[torch.randint(len(partners), (count,))]
+        partners = self.memory.sample_exactly(len(views[0]))
         return mixup(views, self.objective.views(partners), self.settings.mixup_alpha)
 
     def _for_discriminator(self, features: Tensor, z: Tensor) -> Tensor:

@@ -1,8 +1,25 @@
 """Networks. No training code lives here."""
 
-from .backbones import Backbone, build_backbone
+from .backbones import Backbone, Shape, spatial_mean
+from .column import Column
+from .controller import Controller
 from .discriminator import Discriminator
-from .heads import Encoder, mlp
-from .modes import Frozen, evaluating
+from .fast_slow import FastSlow
+from .heads import Encoder, Trunk, mlp
+from .modes import Frozen, evaluating, rehearsing
 
-__all__ = ["Backbone", "Discriminator", "Encoder", "Frozen", "build_backbone", "evaluating", "mlp"]
+__all__ = [
+    "Backbone",
+    "Column",
+    "Controller",
+    "Discriminator",
+    "Encoder",
+    "FastSlow",
+    "Frozen",
+    "Shape",
+    "Trunk",
+    "evaluating",
+    "mlp",
+    "rehearsing",
+    "spatial_mean",
+]

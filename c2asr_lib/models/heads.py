@@ -3,6 +3,10 @@
 from torch import Tensor, nn
 
 from .backbones import Backbone
+from .column import Column
+from .fast_slow import FastSlow
+
+Trunk = Backbone | Column | FastSlow  # whatever turns images into `dim` features
 
 
 def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
@@ -13,9 +17,9 @@ def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
 
 
 class Encoder(nn.Module):
-    """The paper's f: a backbone, then a projector. Returns the backbone's features and the projection z."""
+    """C²ASR's f: a backbone, then a projector or a classifier. Returns the features, and z or the logits."""
 
-    def __init__(self, backbone: Backbone, projector: nn.Module, dim: int) -> None:
+    def __init__(self, backbone: Trunk, projector: nn.Module, dim: int) -> None:
         super().__init__()
         self.backbone, self.projector, self.dim = backbone, projector, dim
 

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -23,17 +23,45 @@ def evaluating(*networks: nn.Module) -> Iterator[None]:
             module.training = training
 
 
-class Frozen(nn.Module):
-    """A copy of a network that gets no gradients, and stays in evaluation mode when its owner trains."""
+@contextmanager
+def rehearsing(network: nn.Module) -> Iterator[None]:
+    """Training mode without gradients. BatchNorm uses each batch's statistics, and remembers none of them."""
+    saved = [(buffer, buffer.clone()) for norm in _batch_norms(network) for buffer in norm.buffers()]
+    with evaluating(network):
+        try:
+            network.train()
+            yield
+        finally:
+            for buffer, value in saved:
+                buffer.copy_(value)
 
-    def __init__(self, network: nn.Module) -> None:
+
+class Frozen(nn.Module):
+    """A copy of a network that gets no gradients, and stays in evaluation mode when its owner trains.
+
+    With `batch_statistics`, its BatchNorm layers normalise by each batch, as they do in training.
+    """
+
+    def __init__(self, network: nn.Module, batch_statistics: bool = False) -> None:
         super().__init__()
         self.network = copy.deepcopy(network).requires_grad_(False)
+        if batch_statistics:
+            for norm in _batch_norms(self.network):
+                norm.running_mean = norm.running_var = None
         self.eval()
 
     def train(self, mode: bool = True) -> Self:
         return super().train(False)
 
-    def forward(self, images: Tensor) -> object:
+    def forward(self, images: Tensor) -> Any:
         with torch.no_grad():
             return self.network(images)
+
+
+def _batch_norms(network: nn.Module) -> Iterator[nn.BatchNorm1d | nn.BatchNorm2d]:
+    """Those outside any frozen part."""
+    if isinstance(network, nn.BatchNorm1d | nn.BatchNorm2d):
+        yield network
+    for child in network.children():
+        if not isinstance(child, Frozen):
+            yield from _batch_norms(child)

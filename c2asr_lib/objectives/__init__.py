@@ -1,9 +1,18 @@
 """What the encoder is trained to do within a task."""
 
 from .barlow import BarlowTwins
-from .base import Objective, Output
+from .base import Objective, Output, Views
+from .byol import BYOL
+from .moco import MoCo
 from .simsiam import SimSiam
+from .supervised import Supervised
 
-OBJECTIVES: dict[str, type[Objective]] = {"simsiam": SimSiam, "barlow": BarlowTwins}
+OBJECTIVES: dict[str, type[Objective]] = {
+    "simsiam": SimSiam,
+    "byol": BYOL,
+    "moco": MoCo,
+    "barlow": BarlowTwins,
+    "supervised": Supervised,
+}
 
-__all__ = ["OBJECTIVES", "Objective", "Output"]
+__all__ = ["OBJECTIVES", "Objective", "Output", "Supervised", "Views"]

@@ -1,6 +1,6 @@
 """The interface between a continual method and the loss that it protects."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import torch
@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ..config import Config
 from ..data import Augment, Batch, Spec
-from ..models import Backbone, Encoder, build_backbone, mlp
+from ..models import Backbone, Encoder, Shape, Trunk, mlp
 
 Views = tuple[Tensor, ...]
 
@@ -17,7 +17,11 @@ Views = tuple[Tensor, ...]
 class Output:
     loss: Tensor
     features: Views  # the backbone's, per view
-    outputs: Views  # the projection z, per view
+    outputs: Views  # the projection z, or the logits, per view
+
+
+def backbone_shape(config: Config, spec: Spec) -> Shape:
+    return Shape(config.backbone, spec.image_shape[0], config.width)
 
 
 class Objective(nn.Module):
@@ -28,24 +32,28 @@ class Objective(nn.Module):
     """
 
     provides: ClassVar[frozenset[str]] = frozenset({"two_views"})
+    term: ClassVar[str] = "ssl"  # the loss's name in a run's history
 
-    def __init__(self, config: Config, spec: Spec) -> None:
+    def __init__(self, config: Config, spec: Spec, backbone: Trunk | None = None) -> None:
         super().__init__()
-        self.config = config
+        self.config, self.spec = config, spec
         self.augment = Augment.for_run(config, spec)
-        backbone = build_backbone(config.backbone, spec.image_shape[0], config.width)
-        self.encoder = self.build_encoder(backbone)
+        self.encoder = self.build_encoder(backbone or Backbone(backbone_shape(config, spec)))
 
-    def build_encoder(self, backbone: Backbone) -> Encoder:
+    def build_encoder(self, backbone: Trunk) -> Encoder:
         dim = self.config.projector_dim
         return Encoder(backbone, mlp(backbone.dim, dim, dim).append(nn.BatchNorm1d(dim)), dim)
 
     def views(self, batch: Batch) -> Views:
-        with torch.autocast(batch.images.device.type, enabled=False):
-            return self.augment(torch.cat([batch.images, batch.images])).chunk(2)
+        return self.augment(torch.cat([batch.images] * 2)).chunk(2)
+
+    def replay_view(self, batch: Batch) -> Tensor:
+        """The weaker view that the baselines take of a stored image: a crop and a flip."""
+        weak = replace(self.augment, crop_min_area=self.config.replay_min_area, bicubic=True, recolour=False)
+        return weak(batch.images)
 
     def encode(self, views: Views) -> tuple[Views, Views]:
-        """Features and projections. Views pass one at a time, so each has its own BatchNorm statistics."""
+        """Features and outputs. Views pass one at a time, so each has its own BatchNorm statistics."""
         features, outputs = zip(*map(self.encoder, views), strict=True)
         return features, outputs
 
@@ -55,6 +63,13 @@ class Objective(nn.Module):
     def forward(self, views: Views, batch: Batch) -> Output:
         features, outputs = self.encode(views)
         return Output(self.criterion(outputs, views, batch), features, outputs)
+
+    def distillation(self, predictor: nn.Module, outputs: Views, targets: Views) -> Tensor:
+        """CaSSLe's term: this objective's own loss, between `predictor(z)` and a teacher's z for the same view."""
+        cosines = [
+            torch.cosine_similarity(predictor(z).float(), y).mean() for z, y in zip(outputs, targets, strict=True)
+        ]
+        return -torch.stack(cosines).mean()
 
     def after_step(self, progress: float) -> None:
         """Called after each optimiser step, for state that gradients do not update."""

@@ -5,13 +5,13 @@ from torch import Tensor
 from ..config import Config
 from ..data import Batch, Spec
 from ..losses import simsiam_loss
-from ..models import mlp
+from ..models import Trunk, mlp
 from .base import Objective, Views
 
 
 class SimSiam(Objective):
-    def __init__(self, config: Config, spec: Spec) -> None:
-        super().__init__(config, spec)
+    def __init__(self, config: Config, spec: Spec, backbone: Trunk | None = None) -> None:
+        super().__init__(config, spec, backbone)
         dim = self.encoder.dim
         self.predictor = mlp(dim, dim // 4, dim)
 

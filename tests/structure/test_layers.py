@@ -18,11 +18,12 @@ LAYERS = [
     "data models results",
     "buffers objectives stability",
     "learner",
-    "methods evaluate",
+    "online evaluate early_stopping",
+    "methods scoring",
     "runner configure",
     "progress",
     "experiments plots",
-    "teach",
+    "teach tuning",
     "cli",
     "__init__ __main__",
 ]
@@ -53,12 +54,13 @@ def test_only_the_registry_imports_a_method():
     ("module", "names"),
     [
         ("", "Batch Config KitError Learner Memory Objective Result Stream run"),
-        (".buffers", "ASRMemory Memory Reservoir keep_extremes slot_counts spread_ranks"),
+        (".buffers", "ASRMemory Memory Reservoir TaskRings keep_extremes slot_counts spread_ranks"),
         (
             ".losses",
-            "barlow_twins_loss continuity_loss cosine_warmup discriminator_loss simsiam_loss symmetric_similarity",
+            "barlow_twins_loss byol_loss continuity_loss cosine_warmup cross_correlation discriminator_loss "
+            "info_nce_loss simsiam_loss soft_label_loss symmetric_similarity",
         ),
-        (".metrics", "accuracy fm forgetting knn_predict learning_accuracy"),
+        (".metrics", "accuracy fm forgetting knn_predict learning_accuracy spread"),
         (
             ".plots",
             "accuracy_maps buffer_ranks comparison continuity_diagram curves histograms image_rows stability_scatter "

@@ -15,7 +15,7 @@ from c2asr_lib.data import DATASETS, Augment, Spec, image_ops, mixup
 from c2asr_lib.data.augment import draw_crop_boxes
 
 MEAN, STD = (0.4914, 0.4822, 0.4465), (0.2470, 0.2435, 0.2615)
-PAPER = Augment.for_run(Config(), Spec((3, 32, 32), (), 5, DATASETS["cifar10"].mean, DATASETS["cifar10"].std))
+PAPER = Augment.for_run(Config(), Spec((3, 32, 32), (), (), DATASETS["cifar10"].mean, DATASETS["cifar10"].std))
 JITTERS = [tv.adjust_brightness, tv.adjust_contrast, tv.adjust_saturation, tv.adjust_hue]
 
 

@@ -77,7 +77,7 @@ def test_a_buffer_smaller_than_the_task_count_is_refused():
 
 @given(st.integers(5, 40), st.lists(st.integers(1, 50), min_size=1, max_size=5), st.sampled_from(["even", "literal"]))
 def test_slices_stay_ordered_distinct_and_within_capacity(capacity, sizes, rule):
-    memory = ASRMemory(capacity, replace(SPEC, tasks=len(sizes)), rule)
+    memory = ASRMemory(capacity, replace(SPEC, task_classes=((0,),) * len(sizes)), rule)
     for task, size in enumerate(sizes):
         slices = add_task(memory, task, size)
         assert sum(map(len, slices)) == len(memory) <= capacity

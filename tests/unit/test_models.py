@@ -8,7 +8,7 @@ from c2asr_lib.configure import configure
 from c2asr_lib.data import Spec
 from c2asr_lib.learner import build_optimizer
 from c2asr_lib.methods import METHODS
-from c2asr_lib.models import Discriminator, Frozen, build_backbone, evaluating, mlp
+from c2asr_lib.models import Backbone, Discriminator, Frozen, Shape, evaluating, mlp
 
 
 def count(module):
@@ -17,7 +17,7 @@ def count(module):
 
 @pytest.fixture(scope="module")
 def paper():
-    return METHODS["c2asr"](configure("c2asr", "paper", {"device": "cpu"}), Spec((3, 32, 32), (), 5, (0,), (1,)))
+    return METHODS["c2asr"](configure("c2asr", "paper", {"device": "cpu"}), Spec((3, 32, 32), (), (), (0,), (1,)))
 
 
 def test_parameter_counts_at_the_papers_size(paper):
@@ -39,7 +39,7 @@ def test_the_papers_optimiser(paper):
 
 
 def test_the_resnet_is_torchvisions_with_a_small_stem():
-    ours, theirs = build_backbone("resnet18", 3, 64), torchvision.models.resnet18()
+    ours, theirs = Backbone(Shape("resnet18", 3, 64)), torchvision.models.resnet18()
     theirs.conv1, theirs.maxpool, theirs.fc = nn.Conv2d(3, 64, 3, padding=1, bias=False), nn.Identity(), nn.Identity()
     theirs.load_state_dict(dict(zip(theirs.state_dict(), ours.state_dict().values(), strict=True)))
     images = torch.randn(2, 3, 32, 32)
@@ -79,7 +79,7 @@ def test_evaluating_restores_mixed_modes():
 
 def test_fused_adamw_on_channels_last_weights_matches_the_plain_optimiser():
     config = configure("finetune", "lesson", {})
-    fast, plain = (torch.manual_seed(0) and build_backbone("convnet", 1, 4) for _ in range(2))
+    fast, plain = (torch.manual_seed(0) and Backbone(Shape("convnet", 1, 4)) for _ in range(2))
     reference = torch.optim.AdamW(plain.parameters(), config.lr, weight_decay=config.weight_decay, foreach=False)
     images = torch.randn(8, 1, 12, 12)
     for network, optimizer in ((fast, build_optimizer(fast.parameters(), config)), (plain, reference)):

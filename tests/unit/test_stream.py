@@ -4,8 +4,7 @@ from helpers import write_cifar
 
 from c2asr_lib import Config, KitError
 from c2asr_lib.configure import configure
-from c2asr_lib.data import embedded, load_stream, split_classes
-from c2asr_lib.runner import steps_per_epoch
+from c2asr_lib.data import batches_per_epoch, embedded, load_stream, split_classes
 
 
 def lesson(**changes):
@@ -30,7 +29,7 @@ def test_split_cifar_10_follows_label_order(tmp_path, small_cifar):
 
 @pytest.mark.parametrize(("images", "steps"), [(10_000, 79), (2_500, 20), (128, 1), (129, 1), (130, 2), (2, 1)])
 def test_steps_per_epoch_keep_a_short_batch_but_not_a_single_image(images, steps):
-    assert steps_per_epoch(images, 128) == steps
+    assert batches_per_epoch(images, 128) == steps
 
 
 def test_the_first_tasks_take_the_spare_classes():

@@ -1,0 +1,53 @@
+"""A-GEM (Chaudhry et al., 2019): never take a step that would, to first order, raise the loss on stored images."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..buffers import TaskRings
+from ..buffers.memory import check_capacity
+from ..config import Config
+from ..data import Batch, Spec, split_classes
+from ..learner import Learner, Terms
+from ..models.vectors import gradient, set_gradient
+
+
+def project(g: Tensor, r: Tensor) -> Tensor:
+    """g, less its part along the reference gradient r if the two conflict."""
+    overlap = g @ r
+    return torch.where(overlap < 0, g - overlap / (r @ r) * r, g)
+
+
+class AGEM(Learner):
+    needs = frozenset({"labels"})
+
+    @classmethod
+    def defaults(cls, config: Config) -> dict[str, Any]:
+        return {"objective": "supervised"}
+
+    @classmethod
+    def check(cls, config: Config) -> None:
+        check_capacity(config.memory_size, len(split_classes(config)))
+
+    def __init__(self, config: Config, spec: Spec) -> None:
+        super().__init__(config, spec)
+        self.memory = TaskRings(config.memory_size, spec)
+
+    def observe(self, batch: Batch, progress: float) -> Terms:
+        objective, weights = self.objective, list(self.objective.parameters())
+        with self.autocast():
+            terms = self.loss(batch, progress)
+        g = gradient(torch.stack(list(terms.values())).sum(), weights)
+        if len(old := self.memory.sample(len(batch))):
+            with self.autocast():
+                reference = objective((objective.replay_view(old),), old).loss
+            r = gradient(reference, weights)
+            terms |= {"replay": reference, "projected": (g @ r < 0).float()}
+            g = project(g, r)
+        set_gradient(weights, g)
+        self.step(progress)
+        return terms
+
+    def end_task(self, t: int, data: Batch) -> None:
+        self.memory.add(data.with_task(t)[torch.randperm(len(data))[: self.memory.ring_size]])

@@ -1,0 +1,77 @@
+"""DualNet (Pham, Liu and Hoi, 2021): Algorithm 1 of its supplement.
+
+For each incoming batch B:  write B to memory;
+slow phase:                 n rounds of Look-ahead on Barlow Twins, which move only the slow learner φ;
+fast phase:                 N steps on L_tr, which move φ and the fast learner θ together.
+
+docs/choices-dualnet.md lists what the two variants differ in, and what we chose.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..config import Config
+from ..data import Batch, Spec, find_dataset
+from ..learner import Grid, Terms
+from ..models import FastSlow
+from ..objectives.base import backbone_shape
+from ..online import SlowLearning, SlowSettings, SoftLabelLearner
+from ..online.protocol import PAPER_RATES, is_labelled
+
+
+class DualNet(SoftLabelLearner):
+    class Settings(SlowSettings, SoftLabelLearner.Settings):
+        stale_soft_labels: bool = False
+
+    @classmethod
+    def defaults(cls, config: Config) -> dict[str, Any]:
+        defaults = super().defaults(config) | SlowLearning.defaults(config)
+        if config.labelled_fraction < 1:
+            defaults["replay_size"] = 32
+        if config.setting == "task_free" and config.variant == "as_printed":
+            defaults["temperature"] = 10.0
+        if config.setting == "task_free" and config.variant == "as_released":
+            # The released scripts pass 10, to a KL that is summed over the rows and averaged over the classes.
+            weight = 10 * config.settings["replay_size"] / len(find_dataset(config).class_names)
+            defaults |= {"soft_label_weight": weight, "stale_soft_labels": True}
+        return defaults
+
+    @classmethod
+    def grid(cls, config: Config) -> Grid:
+        if config.preset == "paper":
+            return {**super().grid(config), "slow_lr": PAPER_RATES, "temperature": (1, 2, 5, 10)}
+        return {**super().grid(config), "slow_lr": (3e-4, 3e-3, 3e-2)}
+
+    def build_backbone(self) -> FastSlow:
+        return FastSlow(backbone_shape(self.config, self.spec))
+
+    def __init__(self, config: Config, spec: Spec) -> None:
+        super().__init__(config, spec)
+        self.slow_learning = SlowLearning(self.objective.encoder.backbone, config, spec, self.settings)
+        self.optimizers["slow"] = self.slow_learning.optimizer
+
+    def observe(self, batch: Batch, progress: float) -> Terms:
+        if not is_labelled(batch):
+            return self.slow_phase(batch)
+        self.remember(batch)
+        terms = self.slow_phase(batch) | self.updates_on(batch, progress)
+        if (self.config.setting, self.config.variant) == ("task_free", "as_printed"):
+            self.record_soft_labels()  # straight away, so that no task boundary is needed
+        return terms
+
+    def slow_phase(self, batch: Batch) -> Terms:
+        def draw() -> Batch:
+            old = self.recall(self.settings.slow_batch_size)
+            if len(old) == 0:
+                return batch
+            # Unlabelled images never reach memory, so this is the slow learner's only sight of them.
+            return Batch.cat([batch, old]) if self.config.labelled_fraction < 1 else old
+
+        return self.slow_learning.phase(draw, self.autocast)
+
+    def has_soft_label(self, rows: Batch) -> Tensor:
+        """The released code also trusts what a slot holds before its own logits exist: zeros, or an evicted image's."""
+        ready = super().has_soft_label(rows)
+        return torch.ones_like(ready) if self.settings.stale_soft_labels else ready

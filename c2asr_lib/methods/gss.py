@@ -1,0 +1,46 @@
+"""GSS (Aljundi et al., 2019): replay from a memory whose images were chosen for their differing gradients."""
+
+from typing import Any
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from ..buffers.gss import DiverseMemory
+from ..config import Config
+from ..data import Batch, Spec
+from ..learner import Learner, Terms
+from ..models import evaluating
+from ..models.vectors import gradient
+
+
+class GSS(Learner):
+    class Settings(Learner.Settings):
+        comparisons: int = Field(10, ge=1)  # the stored images whose gradients a newcomer's is compared with
+
+    needs = frozenset({"labels"})
+
+    @classmethod
+    def defaults(cls, config: Config) -> dict[str, Any]:
+        return {"objective": "supervised"}
+
+    def __init__(self, config: Config, spec: Spec) -> None:
+        super().__init__(config, spec)
+        self.memory = DiverseMemory(config.memory_size, spec, self.settings.comparisons)
+
+    def loss(self, batch: Batch, progress: float) -> Terms:
+        objective = self.objective
+        (view,) = objective.views(batch)
+        if len(old := self.memory.sample(len(batch))):
+            view, batch = torch.cat([view, objective.replay_view(old)]), Batch.cat([batch, old])
+        return {objective.term: objective((view,), batch).loss}
+
+    def observe(self, batch: Batch, progress: float) -> Terms:
+        terms = super().observe(batch, progress)
+        with evaluating(self.objective), torch.enable_grad():
+            self.memory.offer(batch, self._gradient)
+        return terms
+
+    def _gradient(self, rows: Batch) -> Tensor:
+        loss = self.objective((self.objective.augment.plain(rows.images),), rows).loss
+        return gradient(loss, list(self.objective.parameters()))

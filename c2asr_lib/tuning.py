@@ -1,0 +1,95 @@
+"""Choosing settings on validation data, which never includes an image that results are reported on."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from .configure import Method, configure, find_method
+from .errors import Diverged, KitError
+from .experiments import run
+from .files import writable_folder
+from .learner import Grid
+from .results import FILE_NAME, Result, show
+
+SEEDS = (0, 1, 2)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    changes: dict[str, Any]
+    results: list[Result]  # one per seed; none if any diverged
+
+    @property
+    def merit(self) -> tuple[float, float]:
+        """Higher is better: the mean accuracy, and for a tie the lower FM."""
+        accuracy = fmean(result.accuracy or 0 for result in self.results)
+        return accuracy, -fmean(result.fm or 0 for result in self.results)
+
+    def __str__(self) -> str:
+        label = " ".join(f"{key}={value}" for key, value in self.changes.items())
+        if not self.results:
+            return f"{label}: diverged"
+        fm = None if self.results[0].fm is None else -self.merit[1]
+        return f"{label}: accuracy {show(self.merit[0])}, FM {show(fm)}"
+
+
+def tune(
+    method: Method,
+    preset: str,
+    fixed: Mapping[str, Any],
+    *,
+    out: Path,
+    grid: Grid | None = None,
+    seeds: Sequence[int] = SEEDS,
+    data_dir: str | Path | None = None,
+    say: Callable[[str], None] = lambda line: None,
+) -> Candidate:
+    """Search one key at a time, keeping the best value of each. Runs already in `out` are not repeated."""
+    for key in ("seed", "evaluate_on"):
+        if key in fixed or key in (grid or ()):
+            raise KitError(f"Tuning sets {key} itself: it runs each of --seeds on validation data. Leave {key} out.")
+    if both := fixed.keys() & (grid or {}).keys():
+        raise KitError(f"{', '.join(sorted(both))} cannot be both fixed and searched. Keep one of --set and --grid.")
+    fixed = {**fixed, "evaluate_on": "valid"}
+    own = find_method(method).grid(configure(method, preset, fixed))
+    grid = grid or {key: values for key, values in own.items() if key not in fixed}
+    if not grid:
+        raise KitError("Every key that this method tunes is fixed. Name another with --grid KEY=A,B,C.")
+    for key, values in [*grid.items(), ("seed", seeds)]:  # refuse a bad value before any training
+        for value in values:
+            configure(method, preset, {**fixed, key: value})
+
+    out = writable_folder(out)
+
+    def attempt(changes: dict[str, Any]) -> Candidate:
+        results = []
+        for seed in seeds:
+            config = configure(method, preset, {**fixed, **changes, "seed": seed})
+            # Named by its whole config, so that a candidate that comes up twice is trained once.
+            digest = hashlib.sha256(json.dumps(config.flat(), sort_keys=True).encode()).hexdigest()[:10]
+            folder = out / f"{config.method}-{digest}-{seed}"
+            try:
+                if (folder / FILE_NAME).exists():
+                    results.append(Result.load(folder))
+                else:
+                    results.append(run(method, preset, data_dir=data_dir, settings={**fixed, **changes}, seed=seed))
+                    results[-1].save(folder)
+            except Diverged:
+                return Candidate(changes, [])
+        return Candidate(changes, results)
+
+    best = Candidate({}, [])
+    for key, values in grid.items():
+        finished = []
+        for value in values:
+            candidate = attempt(best.changes | {key: value})
+            say(str(candidate))
+            finished += [candidate] if candidate.results else []
+        if not finished:
+            raise KitError(f"Training diverged at every value of {key}. Try smaller ones with --grid {key}=A,B,C.")
+        best = max(finished, key=lambda candidate: candidate.merit)
+    return best
