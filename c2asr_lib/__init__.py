@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from .buffers import Memory
     from .config import Config
     from .data import Batch, Stream
+    from .encoder import load_encoder
     from .errors import KitError
     from .experiments import run
     from .learner import Learner
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from .results import Result
 
 __version__ = "0.1.0"
-__all__ = ["Batch", "Config", "KitError", "Learner", "Memory", "Objective", "Result", "Stream", "run"]
+__all__ = ["Batch", "Config", "KitError", "Learner", "Memory", "Objective", "Result", "Stream", "load_encoder", "run"]
 
 # Names load on first use, so that `c2asr --help` does not wait for PyTorch.
 _HOMES = {
@@ -26,6 +27,7 @@ _HOMES = {
     "Objective": "objectives",
     "Result": "results",
     "Stream": "data",
+    "load_encoder": "encoder",
     "run": "experiments",
 }
 _PUBLIC_MODULES = ("buffers", "losses", "metrics", "plots", "stability", "teach")

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
+
 from . import metrics
 from .config import Config
 from .errors import KitError
@@ -13,6 +15,7 @@ from .files import write_atomically
 
 FORMAT_VERSION = 1
 FILE_NAME = "result.json"
+ENCODER_FILE = "encoder.pt"
 CONTROLS = {"random_encoder": "untrained encoder", "pixels": "raw pixels"}
 
 
@@ -34,6 +37,7 @@ class Result:
     collapsed: bool | None = None
     notes: list[str] = field(default_factory=list)  # how the data files departed from the benchmark
     learner: Any = field(default=None, compare=False)  # the trained Learner; not stored
+    encoder: Any = field(default=None, compare=False)  # an nn.Module from images to features; stored apart
 
     @property
     def accuracy(self) -> float | None:
@@ -66,8 +70,20 @@ class Result:
         return "{\n" + ",\n".join(lines) + "\n}\n"
 
     def save(self, folder: str | Path) -> None:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        write_atomically(Path(folder) / FILE_NAME, self.to_json())
+        """Write the encoder, if there is one, and then result.json, whose presence says that the run is whole."""
+        folder, text = Path(folder).expanduser(), self.to_json()
+        folder.mkdir(parents=True, exist_ok=True)
+        if self.encoder is not None:
+            self.encoder.save(folder)
+        elif not self._is_stored_in(folder):  # another run's encoder would pass for this one's
+            (folder / ENCODER_FILE).unlink(missing_ok=True)
+        write_atomically(folder / FILE_NAME, text)
+
+    def _is_stored_in(self, folder: Path) -> bool:
+        try:
+            return Result.load(folder) == self
+        except KitError:
+            return False
 
     @classmethod
     def load(cls, path: str | Path) -> "Result":
@@ -80,16 +96,30 @@ class Result:
                 result = cls(
                     config=Config.parse(content["config"]), **{k: content[k] for k in _MEASURED if k in content}
                 )
-                metrics.accuracy(result.accuracy_matrix)
+                _check_values(result)
                 return result
         except OSError as error:
             raise KitError(f"Cannot read {path}: {error.strerror}.") from None
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
             raise KitError(f"{path} is damaged or is not a result ({error!r}). Move it away and run again.") from None
         raise KitError(f"{path} has format {version!r}, but this kit reads format {FORMAT_VERSION}. Upgrade the kit.")
 
 
-_MEASURED = tuple(f.name for f in fields(Result) if f.name not in ("config", "learner"))
+_MEASURED = tuple(f.name for f in fields(Result) if f.name not in ("config", "learner", "encoder"))
+_TYPES: dict[str, TypeAdapter[Any]] = {name: TypeAdapter(Result.__annotations__[name]) for name in _MEASURED}
+
+
+def _check_values(result: Result) -> None:
+    """Raise ValueError for whatever would fail later, in a table or a figure."""
+    for name, declared in _TYPES.items():
+        try:
+            declared.validate_python(getattr(result, name), strict=True)
+        except ValidationError:
+            raise ValueError(f"{name} has the wrong type") from None
+    scores = [score for row in result.accuracy_matrix for score in row] + [result.all_class_accuracy]
+    scores += [controls[key] for controls in (result.baselines, result.all_class_baselines) for key in CONTROLS]
+    if result.accuracy is None or not all(0 <= score <= 100 for score in scores if score is not None):
+        raise ValueError("its scores are not all percentages")
 
 
 def show(percent: float | None) -> str:

@@ -16,14 +16,15 @@ LAYERS = [
     "errors",
     "config files hardware losses metrics",
     "data models results",
-    "buffers objectives stability",
+    "buffers objectives records stability",
     "learner",
     "online evaluate early_stopping",
-    "methods scoring",
+    "encoder methods scoring",
     "runner configure",
-    "progress",
-    "experiments plots",
-    "teach tuning",
+    "progress tables transfer",
+    "experiments plots report",
+    "reproduce teach tuning",
+    "commands",
     "cli",
     "__init__ __main__",
 ]
@@ -53,7 +54,7 @@ def test_only_the_registry_imports_a_method():
 @pytest.mark.parametrize(
     ("module", "names"),
     [
-        ("", "Batch Config KitError Learner Memory Objective Result Stream run"),
+        ("", "Batch Config KitError Learner Memory Objective Result Stream load_encoder run"),
         (".buffers", "ASRMemory Memory Reservoir TaskRings keep_extremes slot_counts spread_ranks"),
         (
             ".losses",

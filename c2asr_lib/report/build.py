@@ -1,0 +1,184 @@
+"""From stored runs to a report's tables."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..records import Evaluation, Protocol, Record
+from ..results import CONTROLS
+from ..tables import TABLES, matrix_key
+from .content import Block, Kind, Line, Measured, Report, measure
+from .groups import Group, group_runs, into_sections, label, name_seeds, title
+from .quotes import Quote, differences, find_quotes
+
+# Each paper's own metrics, as column: property of Result.
+_METRICS = {
+    "knn": {"accuracy": "accuracy", "forgetting": "forgetting", "all classes": "all_class_accuracy"},
+    "classifier": {"ACC": "accuracy", "FM": "fm", "LA": "learning_accuracy"},
+}
+
+
+def build_report(records: Sequence[Record], problems: Sequence[str], root: Path, table: str | None = None) -> Report:
+    """With the name of a `table`, only that table's figures are quoted. Paths are given from `root`."""
+    groups, repeats = group_runs([replace(record, folder=record.folder.relative_to(root)) for record in records])
+    blocks = [block for section in into_sections(groups) for block in _Section(section, table).blocks()]
+    prefix = f"{root}{os.sep}" if root.name else ""
+    return Report(blocks, [problem.replace(prefix, "", 1) for problem in problems] + repeats)
+
+
+@dataclass(frozen=True)
+class _Section:
+    groups: list[Group]
+    table: str | None
+
+    def blocks(self) -> Iterator[Block]:
+        yield self._scores()
+        yield from self._transfer("transfer", "kNN accuracy of the frozen encoder")
+        yield from self._transfer("probe", "Linear probe of the frozen encoder")
+        yield from self._matrices()
+
+    def _scores(self) -> Block:
+        config = self.groups[0].config
+        metrics, quotes = _METRICS[config.scorer], find_quotes(self.groups, "scores", self.table)
+        lines = []
+        for group, quote in zip(self.groups, quotes, strict=True):
+            measured = {name: measure(getattr(r, key) for r in group.results) for name, key in metrics.items()}
+            lines.append(self._line(group, measured, quote, metrics))
+        notes = [*self._seeds(), *(f"Data: {note}" for note in self.groups[0].data_notes), *self._quoted(quotes)]
+        if config.evaluate_on == "valid":
+            notes.insert(0, "These scores are from validation images. They choose settings, and are not results.")
+        heading = f"{title(self.groups)}. {'kNN' if config.scorer == 'knn' else 'Classifier'} scores"
+        return Block("scores", heading, config, list(metrics), [*lines, *self._controls()], notes)
+
+    def _controls(self) -> Iterator[Line]:
+        """Methods share a control's line only where their runs agree on it: DualNet starts from another network."""
+        knn = self.groups[0].config.scorer == "knn"
+        for key, name in CONTROLS.items():
+            pools: list[tuple[list[str], dict[int, tuple[float, float]]]] = []
+            for group in filter(lambda group: group.finished, self.groups):
+                own = {r.config.seed: (r.baselines[key], r.all_class_baselines[key]) for r in group.results}
+                pool = next((pool for pool in pools if _agree(pool[1], own)), None)
+                if pool is None:
+                    pools.append(pool := ([], {}))
+                pool[0].append(label(group, self.groups))
+                pool[1].update(own)
+            for index, (labels, scores) in enumerate(pools):
+                within, pooled = map(measure, zip(*scores.values(), strict=True))
+                measured = {"accuracy": within, "all classes": pooled} if knn else {"ACC": within}
+                whose = f" of {labels[0]}{' and others' * (len(labels) > 1)}" if index else ""
+                yield Line(f"{name}{whose}" if knn else f"{name}{whose} (kNN)", sorted(scores), measured)
+
+    def _transfer(self, kind: Kind, heading: str) -> Iterator[Block]:
+        scores = [_by_protocol(group, kind) for group in self.groups]
+        protocols = {key: protocol for own in scores for key, (protocol, _) in own.items()}
+        if not protocols:
+            return
+        names = _column_names(protocols)
+        quotes = find_quotes(self.groups, kind, self.table)
+        # A table shows all that the paper printed. A report of loose runs quotes only what they were scored on.
+        printed = [target for quote in quotes if quote and self.table for target in quote.row.figures]
+        columns = list(dict.fromkeys([*(name for name in names.values() if name not in printed), *printed]))
+        targets = {name: str(protocols[key].target) for key, name in names.items()} | {name: name for name in printed}
+        lines, used = [], []
+        for group, own, quote in zip(self.groups, scores, quotes, strict=True):
+            measured = {names[key]: measure(values.values()) for key, (_, values) in own.items()}
+            line = self._line(group, measured, quote, targets)
+            lines += [line] if own or self.table else []
+            used.append(quote if line.quoted and (own or self.table) else None)
+        config = self.groups[0].config
+        notes = [_describe(names[key], protocol, kind, config.dataset) for key, protocol in protocols.items()]
+        yield Block(kind, f"{title(self.groups)}. {heading}", config, columns, lines, notes + self._quoted(used))
+
+    def _matrices(self) -> Iterator[Block]:
+        quotes = find_quotes(self.groups, "matrix", self.table)
+        for group, quote in zip(self.groups, quotes, strict=True):
+            asked_for = self.table is not None and TABLES[self.table].shows == "matrix"
+            # Unasked, a matrix is shown only where its tasks are the paper's.
+            if not (asked_for or (quote and quote.paper.dataset == group.config.dataset)):
+                continue
+            matrices = [result.accuracy_matrix for result in group.results]
+            cells = {
+                matrix_key(stage, task): measure(_cell(matrix, stage, task) for matrix in matrices)
+                for stage in range(max(map(len, matrices), default=0))
+                for task in range(stage + 1)
+            }
+            size = max([*map(len, matrices), (quote.paper.tasks or 0) if quote else 0])
+            lines = []
+            for stage in range(size):
+                keys = {f"task {task + 1}": matrix_key(stage, task) for task in range(stage + 1)}
+                line = self._line(group, {name: cells.get(key) for name, key in keys.items()}, quote, keys)
+                lines.append(replace(line, label=f"after task {stage + 1}"))
+            heading = f"{title(self.groups)}. kNN accuracy of {label(group, self.groups)} on each task"
+            notes = [f"Quoted from {quote.source}, turned so that rows are stages."] if quote else []
+            notes += self._quoted([quote if other is group else None for other in self.groups])[1:]
+            yield Block("matrix", heading, group.config, [f"task {task + 1}" for task in range(size)], lines, notes)
+
+    def _line(
+        self, group: Group, measured: dict[str, Measured | None], quote: Quote | None, keys: Mapping[str, str]
+    ) -> Line:
+        """`keys` maps each column to its name among a published row's figures."""
+        figures = quote.row.figures if quote else {}
+        quoted = {column: figures[key] for column, key in keys.items() if key in figures}
+        name, source = label(group, self.groups), quote.source if quote and quoted else ""
+        return Line(name, sorted(group.finished), measured, quoted, source, group.flags, group.config.method)
+
+    def _quoted(self, quotes: Sequence[Quote | None]) -> list[str]:
+        quoted = [(label(g, self.groups), g, quote) for g, quote in zip(self.groups, quotes, strict=True) if quote]
+        sources: dict[str, list[str]] = {}
+        for name, _, quote in quoted:
+            sources.setdefault(quote.source, []).append(name)
+        notes = [
+            f"Quoted from {source} for {', '.join(names)}." if len(sources) > 1 else f"Quoted from {source}."
+            for source, names in sources.items()
+        ]
+        return notes + differences(quoted)
+
+    def _seeds(self) -> list[str]:
+        seeds: dict[str, list[str]] = {}
+        for group in filter(lambda group: group.finished, self.groups):
+            seeds.setdefault(name_seeds(group.finished), []).append(label(group, self.groups))
+        parts = [f"{text} for {', '.join(names)}" if len(seeds) > 1 else text for text, names in seeds.items()]
+        return [f"Measured on {'; '.join(parts)}."] if parts else []
+
+
+def _cell(matrix: list[list[float | None]], stage: int, task: int) -> float | None:
+    return matrix[stage][task] if stage < len(matrix) else None
+
+
+def _agree(a: Mapping[int, object], b: Mapping[int, object]) -> bool:
+    shared = a.keys() & b.keys()
+    return all(a[seed] == b[seed] for seed in shared) if shared else set(a.values()) == set(b.values())
+
+
+def _by_protocol(group: Group, kind: Kind) -> dict[str, tuple[Protocol, dict[int, float]]]:
+    """For each protocol, the score of each seed."""
+    found: dict[str, tuple[Protocol, dict[int, float]]] = {}
+    for seed, record in group.finished.items():
+        for evaluation in record.evaluations:
+            if (score := _score(evaluation, kind)) is not None:
+                protocol = evaluation.protocol
+                found.setdefault(protocol.model_dump_json(), (protocol, {}))[1].setdefault(seed, score)
+    return found
+
+
+def _score(evaluation: Evaluation, kind: Kind) -> float | None:
+    probe = evaluation.linear_probe
+    return evaluation.knn_accuracy if kind == "transfer" else probe.accuracy if probe else None
+
+
+def _column_names(protocols: Mapping[str, Protocol]) -> dict[str, str]:
+    """The target's name, numbered where it was scored in more than one way."""
+    names = {}
+    for key, protocol in protocols.items():
+        alike = [other for other in protocols if protocols[other].target == protocol.target]
+        names[key] = f"{protocol.target} ({alike.index(key) + 1})" if len(alike) > 1 else str(protocol.target)
+    return names
+
+
+def _describe(column: str, protocol: Protocol, kind: Kind, trained_on: str) -> str:
+    text = f"{column}: {protocol.classes} classes as one task, {protocol.train_images:,} training images"
+    text += f", k={protocol.knn_k}, temperature {protocol.knn_temperature}." if kind == "transfer" else "."
+    if protocol.target.dataset == trained_on and not protocol.target.unseen_only:
+        text += " The encoder was trained on this dataset."
+    return " ".join([text, *protocol.notes])

@@ -1,0 +1,64 @@
+"""What a report says, apart from how any format shows it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from statistics import fmean, stdev
+from typing import Literal, NamedTuple
+
+from ..config import Config
+from ..tables import Figure
+
+Kind = Literal["scores", "transfer", "probe", "matrix"]
+
+
+class Measured(NamedTuple):
+    mean: float
+    deviation: float | None  # the sample's, so undefined for one run
+    runs: int
+
+
+def measure(values: Iterable[float | None]) -> Measured | None:
+    defined = [value for value in values if value is not None]
+    if not defined:
+        return None
+    return Measured(fmean(defined), stdev(defined) if len(defined) > 1 else None, len(defined))
+
+
+@dataclass(frozen=True)
+class Line:
+    label: str
+    seeds: list[int]  # of its finished runs
+    measured: dict[str, Measured | None]  # by column
+    quoted: dict[str, Figure] = field(default_factory=dict)
+    source: str = ""  # of what is quoted
+    flags: list[str] = field(default_factory=list)
+    method: str | None = None  # None for a control
+
+
+@dataclass(frozen=True)
+class Block:
+    """One table of runs that were scored alike."""
+
+    kind: Kind
+    title: str
+    config: Config  # of any of its runs
+    columns: list[str]
+    lines: list[Line]
+    notes: list[str]
+
+    def has_measured(self, column: str) -> bool:
+        return any(line.measured.get(column) for line in self.lines)
+
+    def has_quoted(self, column: str) -> bool:
+        return any(column in line.quoted for line in self.lines)
+
+
+@dataclass(frozen=True)
+class Report:
+    blocks: list[Block]
+    left_out: list[str]  # files that were not counted, and why
+
+
+def printable(text: str) -> str:
+    """A user's text without line breaks, terminal codes, or the stray bytes that a file name can have."""
+    return "".join(character if character.isprintable() else " " for character in text)

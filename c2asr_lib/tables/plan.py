@@ -1,0 +1,83 @@
+"""From a table's name to its list of checked runs. No file is read or written."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..config import Config
+from ..configure import configure, find_method
+from ..data import split_classes
+from ..errors import KitError, look_up, unknown
+from ..records import Target, experiment
+from .catalogue import OUT_OF_DISTRIBUTION, TABLES, Row, Table
+
+FIRST_SEED = 10  # well clear of the seeds that tuning uses
+EMBEDDED = "digits_fashion"
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    config: Config
+    targets: tuple[Target, ...] = ()  # what its encoder is scored on afterwards
+
+    @property
+    def name(self) -> str:
+        """A folder name that only this run has, in whichever table it comes up."""
+        config = self.config
+        return f"{config.dataset}-{config.method}-{config.objective}-{experiment(config)[:8]}-seed{config.seed}"
+
+
+def plan_table(
+    name: str, preset: str = "lesson", changes: Mapping[str, Any] | None = None, seeds: Sequence[int] | None = None
+) -> list[PlannedRun]:
+    """Every row of the table for the first seed, then for the next, so that a table stopped early has no empty row.
+
+    `paper` runs each of the table's benchmarks. Other presets run their own dataset, and `changes` may name one.
+    A change reaches each row whose method has that key, unless the row fixes it.
+    """
+    table, changes = look_up("table", name, TABLES), dict(changes or {})
+    _check_changes(name, table, changes)
+    rows = [row for row in table.rows if preset == "paper" or row.dataset == table.rows[0].dataset]
+    runs = {}
+    for seed in seeds or range(FIRST_SEED, FIRST_SEED + table.trials):
+        for row in rows:
+            run = _plan_row(table, row, preset, {**changes, "seed": seed})
+            runs[run.name] = run  # with one dataset for all benchmarks, their rows coincide
+    return list(runs.values())
+
+
+def config_of(row: Row, preset: str, changes: Mapping[str, Any]) -> Config:
+    usual: dict[str, Any] = {"dataset": row.dataset} if preset == "paper" else {}
+    if preset in row.epochs:
+        usual["epochs"] = row.epochs[preset]
+    taken = {key: value for key, value in changes.items() if key in _keys(row)}
+    return configure(row.method, preset, {**usual, **taken, **row.fixed})
+
+
+def _plan_row(table: Table, row: Row, preset: str, changes: dict[str, Any]) -> PlannedRun:
+    config = config_of(row, preset, changes)
+    if table.shows != "transfer":
+        return PlannedRun(config)
+    if config.dataset != EMBEDDED:
+        return PlannedRun(config, tuple(Target(dataset=name) for name in OUT_OF_DISTRIBUTION if name != config.dataset))
+    # So that nothing is downloaded, the digits are trained on and the garments are the other distribution.
+    tasks = config.tasks or 1
+    config = config_of(row, preset, {"stop_after": max(1, tasks // 2)} | changes)
+    if len(split_classes(config)) == tasks:
+        raise KitError(f"On {EMBEDDED}, this table scores the classes left untrained. Keep stop_after below tasks.")
+    return PlannedRun(config, (Target(dataset=EMBEDDED, unseen_only=True),))
+
+
+def _keys(row: Row) -> set[str]:
+    return {*Config.model_fields, *find_method(row.method).Settings.model_fields} - {"method", "preset", "settings"}
+
+
+def _check_changes(name: str, table: Table, changes: Mapping[str, Any]) -> None:
+    for key in changes:
+        having = [row for row in table.rows if key in _keys(row)]
+        if key == "seed":
+            raise KitError("A table runs several seeds. Give them as --seeds A,B,C.")
+        if key == "method" or (having and all(key in row.fixed for row in having)):
+            raise KitError(f"The rows of {name} set {key} themselves. Leave it out, or use `c2asr run`.")
+        if not having:
+            raise unknown(f"key of {name}'s methods", key, set().union(*map(_keys, table.rows)))

@@ -1,0 +1,156 @@
+"""Scoring a finished run's frozen encoder on other data: the C²ASR paper's Table 2, and a linear probe."""
+
+import warnings
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from . import __version__
+from .config import Config
+from .data import DATASETS, Batch, split_classes
+from .data.batch import Splits
+from .data.image_ops import greyscale
+from .encoder import ImageEncoder, load_encoder
+from .errors import KitError, look_up, notice
+from .files import writable_folder
+from .hardware import find_device
+from .metrics import knn_predict
+from .records import Evaluation, Probe, Protocol, Target, fingerprint
+from .results import Result, show
+
+_IMAGES_PER_PASS = 250
+_VALUES_PER_MAP = 2**24  # 64 MB in the network's largest feature map, of which a pass holds several
+_PROBE_INVERSE_PENALTY, _PROBE_ITERATIONS = 1.0, 200
+
+
+def evaluate(
+    run_dir: Path, target: Target, data_dir: str | Path | None = None, *, device: str = "auto", probe: bool = True
+) -> Evaluation:
+    """The target is one task: all its training images vote, with the run's k and temperature. Stores the scores."""
+    look_up("dataset", target.dataset, DATASETS)
+    hardware, folder = find_device(device), run_dir.expanduser()
+    if not folder.is_dir():
+        raise KitError(f"{folder} is not a folder. Give the folder that a finished run had as --out.")
+    result = Result.load(folder)
+    config, encoder = result.config, load_encoder(folder)
+    writable_folder(folder)
+    train, test, notes = read_target(target, config, data_dir)
+    for note in notes:
+        notice(note)
+    if target.dataset != config.dataset:
+        encoder = _normalising_for(target.dataset, encoder)
+    elif not target.unseen_only:
+        notice(f"This encoder was trained on {config.dataset}, so these scores are not out of distribution.")
+    if len(train) < config.knn_k:
+        notice(f"{target} has only {len(train)} training images, so kNN uses that k, not knn_k={config.knn_k}.")
+    protocol = Protocol(
+        target=target,
+        classes=len(train.labels.unique()),
+        train_images=len(train),
+        test_images=len(test),
+        mean=encoder.design.mean,
+        std=encoder.design.std,
+        knn_k=min(config.knn_k, len(train)),
+        knn_temperature=config.knn_temperature,
+        notes=list(notes),
+    )
+
+    encoder.to(hardware)
+    with tqdm(total=len(train) + len(test), desc=str(target), unit="image", ncols=100, delay=5, disable=None) as bar:
+        bank, queries = _embed(encoder, train, bar), _embed(encoder, test, bar)
+    predicted = knn_predict(bank, train.labels, queries, config.knn_k, config.knn_temperature)
+    run = fingerprint(result)
+    evaluation = Evaluation(
+        run=run,
+        protocol=protocol,
+        knn_accuracy=100 * int((predicted == test.labels).sum()) / len(test),
+        linear_probe=(
+            linear_probe(bank, train.labels, queries, test.labels) if probe else _stored_probe(folder, run, protocol)
+        ),
+        environment={"c2asr": __version__, "device": str(hardware)}
+        | {package: version(package) for package in ("torch", "scikit-learn")},
+    )
+    evaluation.save(folder)
+    return evaluation
+
+
+def read_target(target: Target, config: Config, data_dir: str | Path | None) -> Splits:
+    """The images as published: never subsampled or displaced, whatever the run did to its own."""
+    if data_dir == "":
+        raise KitError("The data folder's name is empty. Give a folder, or leave --data-dir out.")
+    splits = look_up("dataset", target.dataset, DATASETS).read(
+        None if data_dir is None else Path(data_dir).expanduser()
+    )
+    if not target.unseen_only:
+        return splits
+    seen = torch.tensor([label for task in split_classes(config) for label in task])
+    train, test = (split[~torch.isin(split.labels, seen)] for split in (splits.train, splits.test))
+    return Splits(train, test, splits.notes)
+
+
+def linear_probe(bank: Tensor, labels: Tensor, queries: Tensor, truth: Tensor) -> Probe:
+    """Logistic regression on standardised features. To save memory, it standardises the tensors in place."""
+    from sklearn.exceptions import ConvergenceWarning  # slow to import
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    if len(labels.unique()) < 2:
+        raise KitError("The training images are all of one class, so no probe can be fitted. Get a whole copy.")
+    classifier = LogisticRegression(C=_PROBE_INVERSE_PENALTY, max_iter=_PROBE_ITERATIONS)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # it is recorded instead
+        fitted = make_pipeline(StandardScaler(copy=False), classifier).fit(bank.numpy(), labels.numpy())
+    return Probe(
+        accuracy=100 * fitted.score(queries.numpy(), truth.numpy()),
+        inverse_penalty=_PROBE_INVERSE_PENALTY,
+        max_iterations=_PROBE_ITERATIONS,
+        converged=bool(classifier.n_iter_.max() < _PROBE_ITERATIONS),
+    )
+
+
+def describe(evaluation: Evaluation) -> str:
+    protocol, probe = evaluation.protocol, evaluation.linear_probe
+    lines = [
+        f"{protocol.target}, in percent: {protocol.classes} classes as one task, "
+        f"{protocol.train_images:,} training and {protocol.test_images:,} test images",
+        f"kNN          {show(evaluation.knn_accuracy):>6}  k={protocol.knn_k}, temperature {protocol.knn_temperature}",
+    ]
+    if probe:
+        limit = "" if probe.converged else f"  stopped at {probe.max_iterations} iterations"
+        lines.append(f"linear probe {show(probe.accuracy):>6}{limit}")
+    return "\n".join(lines)
+
+
+def _normalising_for(dataset: str, encoder: ImageEncoder) -> ImageEncoder:
+    """Table 2's protocol normalises each target by the target's statistics, not by the training set's."""
+    statistics = {}
+    for name in ("mean", "std"):
+        values = torch.tensor(getattr(DATASETS[dataset], name), dtype=torch.float64)[None, :, None, None]
+        values = greyscale(values) if encoder.design.channels == 1 else values.expand(1, 3, 1, 1)
+        statistics[name] = values.flatten().tolist()
+    return ImageEncoder(encoder.design.model_copy(update=statistics), encoder.trunk.state_dict())
+
+
+def _embed(encoder: ImageEncoder, data: Batch, bar: tqdm) -> Tensor:
+    design = encoder.design
+    per_image = design.columns * design.width * design.image_size**2
+    step = max(1, min(_IMAGES_PER_PASS, _VALUES_PER_MAP // per_image))
+    features = torch.empty(len(data), encoder.dim)  # filled in place, as joining the pieces would need twice the room
+    for start in range(0, len(data), step):
+        images = data[start : start + step].images
+        features[start : start + step] = encoder(images)
+        bar.update(len(images))
+    return features
+
+
+def _stored_probe(folder: Path, run: str, protocol: Protocol) -> Probe | None:
+    """Skipping the probe does not erase an earlier one of the same encoder on the same data."""
+    with suppress(KitError):
+        earlier = Evaluation.load(protocol.target.file_in(folder))
+        if (earlier.run, earlier.protocol) == (run, protocol):
+            return earlier.linear_probe
+    return None

@@ -1,0 +1,220 @@
+"""`c2asr report`, on results whose figures are worked by hand."""
+
+import csv
+import io
+import json
+from html import unescape
+
+import mistune
+import pytest
+
+from c2asr_lib import Result, cli
+from c2asr_lib.configure import configure
+from c2asr_lib.records import Divergence, Evaluation, find_records, fingerprint
+from c2asr_lib.report import as_text, build_report
+from c2asr_lib.report.figure import draw
+from c2asr_lib.report.formats import as_csv, as_latex, as_markdown
+
+
+def store(folder, method="finetune", matrix=((80, None), (70, 90)), *, preset="paper", name=None, own=(), **changes):
+    config = configure(method, preset, {"device": "cpu", "seed": 10} | changes)
+    measured = {
+        "accuracy_matrix": [list(row) for row in matrix],
+        "all_class_accuracy": 50.0,
+        "baselines": {"random_encoder": 50.0 + config.seed, "pixels": 65.0},
+        "all_class_baselines": {"random_encoder": 20.0, "pixels": 30.0},
+        "knn_k_used": [200, 200],
+        "updates": [1, 1],
+        "history": [],
+        "train_seconds": 1.0,
+        "environment": {},
+    }
+    result = Result(config=config.model_copy(update={"method": name or method}), **measured | dict(own))
+    result.save(folder)
+    return result
+
+
+def store_evaluation(folder, score, probe=None, train_images=60_000):
+    """Format 1, spelled out, so that it must always open."""
+    protocol = {"target": {"dataset": "mnist", "unseen_only": False}, "classes": 10, "train_images": train_images}
+    protocol |= {"test_images": 10_000, "mean": [0.1], "std": [0.3], "knn_k": 200, "knn_temperature": 0.1, "notes": []}
+    content = {"format_version": 1, "run": fingerprint(Result.load(folder)), "protocol": protocol, "environment": {}}
+    fitted = probe and {"accuracy": probe, "inverse_penalty": 1.0, "max_iterations": 200, "converged": True}
+    (folder / "evaluation-mnist.json").write_text(json.dumps(content | {"knn_accuracy": score, "linear_probe": fitted}))
+
+
+def report_of(root, table=None):
+    return build_report(*find_records(root), root, table)
+
+
+def lines_of(root, kind="scores"):
+    """For each table of this kind, its lines by label."""
+    return [{line.label: line for line in block.lines} for block in report_of(root).blocks if block.kind == kind]
+
+
+def test_seeds_are_averaged_beside_the_papers_figure_in_every_format(tmp_path, capsys):
+    # Accuracies 80, 82 and 87: mean 83, sample deviation √13. Forgetting 10, 6 and 0: mean 16/3, deviation 5.03.
+    for seed, (folder, final) in enumerate([("a", 70), ("b/deeper", 74), ("c d", 84)], start=10):
+        store(tmp_path / folder, matrix=[[80, None], [final, 90]], seed=seed)
+    assert cli.main(["report", str(tmp_path), "--out", str(tmp_path / "out")]) == 0
+    cells = ["finetune", "3", "83.00 ± 3.61", "90.11 ± 0.12", "5.33 ± 5.03", "5.42 ± 0.08", "50.00 ± 0.00"]
+    assert " ".join(cells) in " ".join(capsys.readouterr().out.split())
+    markdown, latex, table = ((tmp_path / "out" / f"report.{end}").read_text("utf-8") for end in ("md", "tex", "csv"))
+    assert f"| {' | '.join(cells)} |" in markdown
+    assert "| accuracy, measured | accuracy, quoted |" in markdown
+    assert "| untrained encoder | 3 | 61.00 ± 1.00 | – | – | – | 20.00 ± 0.00 |" in markdown
+    assert "Differs" not in markdown
+    assert " & ".join(cells).replace("±", r"$\pm$") in latex
+    assert latex.isascii()
+    measured, quoted = list(csv.DictReader(io.StringIO(table)))[:2]
+    assert (measured["origin"], float(measured["mean"]), measured["count"]) == ("measured", 83, "3")
+    assert float(measured["deviation"]) == pytest.approx(13**0.5)
+    assert (quoted["origin"], quoted["mean"], quoted["source"]) == (
+        "quoted",
+        "90.11",
+        "C²ASR's Table 1 (cifar10, simsiam)",
+    )
+    assert (tmp_path / "out" / "report.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_unlike_runs_are_never_pooled_and_their_labels_say_why(tmp_path):
+    store(tmp_path / "1", "c2asr")
+    store(tmp_path / "2", "c2asr", seed=11, repulsion=False)
+    store(tmp_path / "3", seed=12, lr=0.1)
+    store(tmp_path / "4", seed=13)
+    store(tmp_path / "5", seed=14, evaluate_on="valid")
+    store(tmp_path / "6", seed=15, knn_k=5)
+    store(tmp_path / "7", seed=16, own={"notes": ["Half the images."]})
+    blocks = [block for block in report_of(tmp_path).blocks if block.kind == "scores"]
+    assert sorted([(line.label, line.seeds) for line in block.lines if line.method] for block in blocks) == [
+        [("finetune", [14])],
+        [("finetune", [15])],
+        [("finetune", [16])],
+        [("finetune lr=0.015", [13]), ("finetune lr=0.1", [12]), ("c2asr repulsion=false", [11]), ("c2asr", [10])],
+    ]
+    assert [block.title.startswith("VALIDATION") for block in blocks] == [False, False, False, True]
+    quoted = {line.seeds[0] for block in blocks for line in block.lines if line.quoted}
+    assert quoted == {10, 12, 13, 15, 16}  # neither the ablation nor the validation run
+    text = " ".join(as_text(report_of(tmp_path)).split())
+    assert all(words in text for words in ("with knn_k=5", "Data: Half the images.", "lr=0.1 (0.015)"))
+
+
+def test_a_seed_counts_once_and_failures_are_flagged(tmp_path):
+    first = store(tmp_path / "a", own={"collapsed": True})
+    store(tmp_path / "b", matrix=[[10, None], [10, 10]])
+    Divergence(config=first.config.model_copy(update={"seed": 11}), message="").save(tmp_path)
+    (tmp_path / "loop").symlink_to(tmp_path)
+    line = lines_of(tmp_path)[0]["finetune"]
+    assert line.measured["accuracy"] == (80, None, 1)
+    assert line.flags == ["collapsed: seed 10", "diverged: seed 11"]
+    assert report_of(tmp_path).left_out == ["b repeats seed 10 of a, with other scores, and is not counted."]
+
+
+def test_each_paper_keeps_its_metrics_and_undefined_is_never_zero(tmp_path):
+    rising = [[80, None], [85, 95]]
+    store(tmp_path / "1", "multitask", [[80, 90]])
+    store(tmp_path / "2", "dualnet", rising)
+    store(tmp_path / "3", "dualnet", rising, epochs=20)
+    store(tmp_path / "4", "er", rising, own={"baselines": {"random_encoder": 1.0, "pixels": 65.0}})
+    knn, online = lines_of(tmp_path)
+    assert knn["multitask"].measured["forgetting"] is None
+    (row,) = (
+        r
+        for r in csv.DictReader(io.StringIO(as_csv(report_of(tmp_path))))
+        if r["row"] == "multitask" and r["metric"] == "forgetting"
+    )
+    assert (row["mean"], row["deviation"], row["count"]) == ("", "", "0")
+    assert {name: value.mean for name, value in online["er"].measured.items()} == {"ACC": 90, "FM": -5, "LA": 87.5}
+    quoted = {label.split(" patience")[0]: line.quoted.get("ACC") for label, line in online.items() if line.method}
+    assert quoted == {"er": None, "dualnet epochs=1": (73.20, 0.68), "dualnet epochs=20": (75.20, 0.09)}
+    controls = [line.measured["ACC"].mean for label, line in online.items() if not line.method]
+    assert controls == [1, 60, 65]  # the two networks' untrained scores stay apart
+
+
+@pytest.mark.parametrize(
+    ("changes", "table", "expected"),
+    [
+        ({"objective": "moco"}, None, 89.27),
+        ({"objective": "supervised", "dataset": "cifar100"}, None, 61.08),
+        ({"dataset": "svhn"}, None, None),
+        ({"setting": "task_free"}, None, None),
+        ({"name": "Mine"}, None, None),
+        ({"preset": "lesson"}, None, 87.72),  # Table 3's figure for Barlow Twins
+        ({"preset": "lesson"}, "c2asr-1", 90.11),
+    ],
+)
+def test_which_figure_is_quoted(changes, table, expected, tmp_path):
+    store(tmp_path, **changes)
+    figure = report_of(tmp_path, table).blocks[0].lines[0].quoted.get("accuracy")
+    assert (figure and figure.mean) == expected
+
+
+def test_stored_evaluations_are_pooled_only_under_one_protocol(tmp_path):
+    for seed in (10, 11, 12, 13):
+        store(tmp_path / str(seed), seed=seed)
+    store_evaluation(tmp_path / "10", 90, probe=95)
+    store_evaluation(tmp_path / "11", 94)
+    store_evaluation(tmp_path / "12", 10, train_images=20)
+    store_evaluation(tmp_path / "13", 0)
+    store(tmp_path / "13", matrix=[[1, None], [1, 1]], seed=13)
+    line = lines_of(tmp_path, "transfer")[0]["finetune"]
+    assert line.measured == {"mnist (1)": (92, pytest.approx(8**0.5), 2), "mnist (2)": (10, None, 1)}
+    assert line.quoted["mnist (1)"] == (89.23, 0.99)
+    probed = lines_of(tmp_path, "probe")[0]["finetune"]
+    assert (probed.measured, probed.quoted) == ({"mnist": (95, None, 1)}, {})
+    assert "92.00 ± 2.83 (n=2)" in as_text(report_of(tmp_path))
+    assert "belongs to another run" in report_of(tmp_path).left_out[0]
+    assert Evaluation.load(tmp_path / "10" / "evaluation-mnist.json").linear_probe.accuracy == 95
+
+
+def test_a_users_words_stay_words(tmp_path):
+    name = r"=SUM(A1)|<b>*x* _y_ [a](b) $\z{$ 5% & #1 ~^ `q`"
+    store(tmp_path / "a", name=name + "\nnext")
+    store(tmp_path / "- [x] _b_", name=name + "\nnext")
+    report = report_of(tmp_path)
+
+    html = mistune.create_markdown(plugins=["table", "strikethrough", "math", "url"], escape=False)(as_markdown(report))
+    assert f"<td>{name} next</td>" in unescape(html)
+    assert "a repeats seed 10 of - [x] _b_," in html
+    assert "<b>" not in html
+    assert next(csv.DictReader(io.StringIO(as_csv(report))))["row"] == f"'{name} next"
+    assert (
+        r"=SUM(A1)\textbar{}\textless{}b\textgreater{}{*}x{*} \_y\_ {[}a{]}(b) \$\textbackslash{}z\{\$ 5\% \& \#1 "
+        r"\textasciitilde{}\textasciicircum{} {`}q{`} next & 1 & 80.00"
+    ) in as_latex(report)
+
+    figure = draw(report)
+    figure.draw_without_rendering()  # as a formula, \z{ would raise
+    assert figure.axes[0].get_yticklabels()[0].get_text().startswith("=SUM(A1)")
+    assert all("%" in axis.get_xlabel() or "points" in axis.get_xlabel() for axis in figure.axes)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"baselines": {}},
+        {"accuracy_matrix": []},
+        {"accuracy_matrix": [["80"]]},
+        {"all_class_accuracy": float("nan")},
+        {"notes": 5},
+        {"config": []},
+        {"format_version": 2},
+    ],
+)
+def test_a_damaged_result_is_named_and_the_rest_are_reported(damage, tmp_path, capsys):
+    store(tmp_path / "bad")
+    path = tmp_path / "bad" / "result.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | damage))
+    assert cli.main(["report", str(tmp_path)]) == 2
+    assert str(path) in capsys.readouterr().err
+    store(tmp_path / "good")
+    report = report_of(tmp_path)
+    assert report.blocks[0].lines[0].seeds == [10]
+    assert f"Left out: {path.relative_to(tmp_path)}" in as_text(report)
+
+
+def test_a_folder_without_runs_is_refused(tmp_path, capsys):
+    assert [cli.main(["report", str(path)]) for path in (tmp_path, tmp_path / "typo")] == [2, 2]
+    empty, missing = capsys.readouterr().err.splitlines()
+    assert "no readable result.json" in empty
+    assert "is not a folder" in missing
