@@ -27,7 +27,8 @@ class Candidate:
     def merit(self) -> tuple[float, float]:
         """Higher is better: the mean accuracy, and for a tie the lower FM."""
         accuracy = fmean(result.accuracy or 0 for result in self.results)
-        return accuracy, -fmean(result.fm or 0 for result in self.results)
+        # Equal means of different scores can differ in their last bits, which would hide the tie.
+        return round(accuracy, 9), -fmean(result.fm or 0 for result in self.results)
 
     def __str__(self) -> str:
         label = " ".join(f"{key}={value}" for key, value in self.changes.items())
@@ -60,6 +61,8 @@ def tune(
     if not grid:
         raise KitError("Every key that this method tunes is fixed. Name another with --grid KEY=A,B,C.")
     for key, values in [*grid.items(), ("seed", seeds)]:  # refuse a bad value before any training
+        if len(values) == 0:
+            raise KitError(f"There is no value of {key} to try. Give at least one.")
         for value in values:
             configure(method, preset, {**fixed, key: value})
 
@@ -72,14 +75,12 @@ def tune(
             # Named by its whole config, so that a candidate that comes up twice is trained once.
             digest = hashlib.sha256(json.dumps(config.flat(), sort_keys=True).encode()).hexdigest()[:10]
             folder = out / f"{config.method}-{digest}-{seed}"
-            try:
-                if (folder / FILE_NAME).exists():
-                    results.append(Result.load(folder))
-                else:
-                    results.append(run(method, preset, data_dir=data_dir, settings={**fixed, **changes}, seed=seed))
-                    results[-1].save(folder)
-            except Diverged:
-                return Candidate(changes, [])
+            if not (folder / FILE_NAME).exists():
+                try:
+                    run(method, preset, data_dir=data_dir, settings={**fixed, **changes}, seed=seed).save(folder)
+                except Diverged:
+                    return Candidate(changes, [])
+            results.append(Result.load(folder))  # without its learner: a long search could not hold them all
         return Candidate(changes, results)
 
     best = Candidate({}, [])

@@ -32,16 +32,16 @@ class ReplayLearner(OnlineLearner):
 
     @classmethod
     def defaults(cls, config: Config) -> dict[str, Any]:
-        defaults = super().defaults(config)
+        defaults, dataset = super().defaults(config), find_dataset(config)
         if config.setting == "task_aware":
-            defaults["memory_size"] = _SLOTS_PER_TASK * len(split_classes(config))
+            # Not `split_classes`, which would refuse a task count before the default dataset has been settled.
+            tasks = min(config.stop_after or config.tasks or dataset.tasks, len(dataset.class_names))
+            defaults["memory_size"] = _SLOTS_PER_TASK * tasks
         else:
             per_class = _LESSON_SLOTS_PER_CLASS if config.preset == "lesson" else _SLOTS_PER_CLASS
-            defaults["memory_size"] = per_class * len(find_dataset(config).class_names)
+            defaults["memory_size"] = per_class * len(dataset.class_names)
         if config.epochs > 1:  # the paper's batch setting
             defaults["patience"] = _PATIENCE
-        if has_large_batches(config) or (config.dataset, config.variant) == ("core50", "as_printed"):
-            defaults["replay_size"] = 32
         return defaults
 
     @classmethod
@@ -96,6 +96,13 @@ class SoftLabelLearner(ReplayLearner):
 
     stores_logits = True
 
+    @classmethod
+    def defaults(cls, config: Config) -> dict[str, Any]:
+        defaults = super().defaults(config)
+        if has_large_batches(config) or (config.dataset, config.variant) == ("core50", "as_printed"):
+            defaults["replay_size"] = 32  # ER and DER++ replay 10 on every benchmark
+        return defaults
+
     def remember(self, batch: Batch) -> None:
         super().remember(batch.with_extra(pending=torch.ones(len(batch))))
 
@@ -105,7 +112,7 @@ class SoftLabelLearner(ReplayLearner):
             logits, ready = self.classify(old), self.has_soft_label(old)
             terms["replay"] = F.cross_entropy(logits, old.labels)
             # A row without a soft label is its own target, and so adds nothing.
-            stored = torch.where(ready[:, None], old.extra["logits"], logits)
+            stored = torch.where(ready[:, None], self.objective.restrict(old.extra["logits"], old), logits)
             divergence = soft_label_loss(logits, stored, self.settings.temperature)
             terms["soft_labels"] = self.settings.soft_label_weight * divergence
         return terms
