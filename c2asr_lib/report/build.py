@@ -63,10 +63,10 @@ class _Section:
                     pools.append(pool := ([], {}))
                 pool[0].append(label(group, self.groups))
                 pool[1].update(own)
-            for index, (labels, scores) in enumerate(pools):
+            for labels, scores in pools:
                 within, pooled = map(measure, zip(*scores.values(), strict=True))
                 measured = {"accuracy": within, "all classes": pooled} if knn else {"ACC": within}
-                whose = f" of {labels[0]}{' and others' * (len(labels) > 1)}" if index else ""
+                whose = f" of {labels[0]}{' and others' * (len(labels) > 1)}" if len(pools) > 1 else ""
                 yield Line(f"{name}{whose}" if knn else f"{name}{whose} (kNN)", sorted(scores), measured)
 
     def _transfer(self, kind: Kind, heading: str) -> Iterator[Block]:
@@ -88,6 +88,8 @@ class _Section:
             used.append(quote if line.quoted and (own or self.table) else None)
         config = self.groups[0].config
         notes = [_describe(names[key], protocol, kind, config.dataset) for key, protocol in protocols.items()]
+        if kind == "probe":
+            notes.append("The probe is a logistic regression on standardised features.")
         yield Block(kind, f"{title(self.groups)}. {heading}", config, columns, lines, notes + self._quoted(used))
 
     def _matrices(self) -> Iterator[Block]:

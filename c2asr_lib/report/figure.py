@@ -22,6 +22,7 @@ _AXES = {
     "all classes": "accuracy over all classes (%)",
 }
 _WIDTH, _LABEL_CHARACTERS, _TITLE_CHARACTERS, _PANELS = 12.0, 44, 130, 5
+_NARROWEST = 2.0  # points; a tighter axis makes a few test images look like a finding
 _MOST_LINES = 200  # more make an image too tall to open
 
 
@@ -90,6 +91,9 @@ def _draw_column(axis: Axes, lines: list[Line], column: str) -> None:
         if row % 2 == 0:
             axis.axhspan(row - 0.5, row + 0.5, color="0.95", linewidth=0, zorder=0)
     axis.margins(x=0.1)
+    low, high = axis.get_xlim()
+    if high - low < _NARROWEST:
+        axis.set_xlim((low + high - _NARROWEST) / 2, (low + high + _NARROWEST) / 2)
     axis.grid(axis="x", color="0.87")
     axis.tick_params(axis="x", labelsize=8)
     axis.tick_params(axis="y", length=0)

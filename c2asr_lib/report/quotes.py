@@ -65,8 +65,11 @@ def differences(quoted: Sequence[tuple[str, Group, Quote]]) -> list[str]:
     """Sentences on how the labelled groups differ from their rows: first what all share, then each one's own."""
     lists = {label: _differences(group, quote.paper) for label, group, quote in quoted}
     shared = [item for item in next(iter(lists.values()), []) if all(item in items for items in lists.values())]
+    owners: dict[str, list[str]] = {}
+    for label, items in lists.items():
+        owners.setdefault(", ".join(item for item in items if item not in shared), []).append(label)
     parts = [", ".join(shared)] if shared else []
-    parts += [f"for {label}, {', '.join(own)}" for label, items in lists.items() if (own := _without(items, shared))]
+    parts += [f"for {' and '.join(labels)}: {own}" for own, labels in owners.items() if own]
     return [f"Differs from the paper, with the paper preset's value in brackets: {'; '.join(parts)}."] if parts else []
 
 
@@ -82,7 +85,3 @@ def _differences(group: Group, paper: Config) -> list[str]:
         for key, value in group.settings.items()
         if key not in (*_NO_DIFFERENCE, *idle) and theirs.get(key, value) != value
     ]
-
-
-def _without(items: list[str], shared: list[str]) -> list[str]:
-    return [item for item in items if item not in shared]

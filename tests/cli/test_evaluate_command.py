@@ -13,7 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import c2asr_lib as cl
 from c2asr_lib import cli, transfer
-from c2asr_lib.data import DATASETS, Batch, datasets
+from c2asr_lib.data import DATASETS, datasets
 from c2asr_lib.data.batch import Splits
 
 
@@ -41,7 +41,7 @@ def test_knn_agrees_with_scikit_learn_under_the_targets_normalisation(trained, r
     before = (run_dir / "result.json").read_bytes()
     stored = evaluate(run_dir, "fashion_mnist")
 
-    def features(split: Batch):
+    def features(split):
         view = F.interpolate(split.images / 255, 12, mode="bilinear", antialias=True)
         return trained[1].learner.objective.encoder.backbone((view - 0.2190) / 0.3318).detach().double().numpy()
 
