@@ -20,6 +20,8 @@ def _parse_settings(pairs: list[str], flag: str = "--set") -> dict[str, str]:
         key, equals, value = (part.strip() for part in pair.partition("="))
         if not key or not equals:
             raise KitError(f"{flag} {pair} is not of the form key=value, as in {flag} epochs=5.")
+        if settings.setdefault(key, value) != value and flag != "--set":  # a later --set wins, as in a shell alias
+            raise KitError(f"{flag} names {key} twice. Give all its values at once, as in {flag} {key}=A,B,C.")
         settings[key] = value
     return settings
 

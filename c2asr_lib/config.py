@@ -155,3 +155,6 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "paper": {},
 }
+
+# The `lesson` preset's rate is too high for the objectives with a trailing target.
+LESSON_RATES = {"byol": 0.001, "moco": 0.003}

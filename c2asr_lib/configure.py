@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .config import PRESETS, Config
+from .config import LESSON_RATES, PRESETS, Config
 from .data import find_dataset, split_classes
 from .errors import KitError, look_up, unknown
 from .hardware import find_device
@@ -23,7 +23,7 @@ def find_method(method: Method) -> type[Learner]:
 
 
 def configure(method: Method, preset: str, changes: Mapping[str, Any]) -> Config:
-    """Later layers win: Config's defaults, the preset, the dataset's and the method's defaults, then `changes`.
+    """Later layers win: Config's defaults, the preset, the method's defaults, then `changes`.
 
     A method's own settings may stand beside the other keys, or in a dict under "settings".
     """
@@ -46,7 +46,7 @@ def configure(method: Method, preset: str, changes: Mapping[str, Any]) -> Config
     config = build(base | changes)
     # One default can depend on another: the method picks the dataset, and the dataset its memory's size.
     for _ in range(_DEFAULT_ROUNDS):
-        defaults = _dataset_defaults(base, config) | learner.defaults(config)
+        defaults = _fit_preset(base, config) | learner.defaults(config)
         if preset == "lesson":
             defaults |= {**learner.tuned.get(config.objective, {}), **learner.tuned.get(config.setting, {})}
         config = build(base | defaults | changes)
@@ -59,8 +59,8 @@ def configure(method: Method, preset: str, changes: Mapping[str, Any]) -> Config
     return config
 
 
-def _dataset_defaults(preset: Mapping[str, Any], config: Config) -> dict[str, Any]:
-    """What the preset must give up, so that it asks nothing of the dataset that it does not have."""
+def _fit_preset(preset: Mapping[str, Any], config: Config) -> dict[str, Any]:
+    """What the preset changes for the run's dataset and objective. It never asks for images that are not there."""
     dataset = find_dataset(config)
     defaults: dict[str, Any] = {} if dataset.displaceable else {"displacement": 0.0}
     if preset.get("valid_per_class", Config.model_fields["valid_per_class"].default) > dataset.per_class / 2:
@@ -70,6 +70,8 @@ def _dataset_defaults(preset: Mapping[str, Any], config: Config) -> dict[str, An
         defaults["train_per_class"] = None
     if (config.preset, config.dataset) == ("paper", "tinyimagenet"):
         defaults["memory_size"] = 256
+    if config.preset == "lesson" and config.objective in LESSON_RATES:
+        defaults["lr"] = LESSON_RATES[config.objective]
     return defaults
 
 

@@ -12,7 +12,7 @@ import torch
 
 from . import __version__, scoring
 from .config import Config
-from .data import Batch, Stream, Task, batch_rows, batches_per_epoch
+from .data import Batch, Spec, Stream, Task, batch_rows, batches_per_epoch
 from .early_stopping import EarlyStopping
 from .errors import Diverged
 from .hardware import find_device, private_randomness, reseed
@@ -37,6 +37,14 @@ def planned_batches(config: Config, stream: Stream) -> int:
     return config.epochs * sum(batches_per_epoch(len(stage), config.batch_size) for stage in stream.stages)
 
 
+def build_learner(method: type[Learner], config: Config, spec: Spec) -> Learner:
+    """With the trial's initial weights."""
+    device = find_device(config.device)
+    with private_randomness(device):
+        reseed(device, config.seed, "build")
+        return method(config, spec)
+
+
 def train(method: type[Learner], config: Config, stream: Stream, listener: Listener) -> Result:
     """Train through the stream, scoring after each stage.
 
@@ -50,8 +58,7 @@ def train(method: type[Learner], config: Config, stream: Stream, listener: Liste
     spreads: list[float] = []
     seconds = 0.0
     with private_randomness(device), torch.enable_grad():
-        reseed(device, config.seed, "build")
-        learner = method(config, stream.spec)
+        learner = build_learner(method, config, stream.spec)
         for stage, data in enumerate(stream.stages):
             reseed(device, config.seed, "begin", stage)
             learner.begin_task(stage)

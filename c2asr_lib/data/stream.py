@@ -46,10 +46,10 @@ class Stream:
         """Toss one coin per batch of the first epoch. The tosses depend on the trial, and not on the method."""
         stages = []
         for stage, data in enumerate(self.stages):
-            labels, coins = data.labels.clone(), generator(config.seed, "labelled", stage)
+            labels, coins = torch.full_like(data.labels, UNLABELLED), generator(config.seed, "labelled", stage)
             for rows in batch_rows(len(data), config, stage, epoch=0):
-                if torch.rand((), generator=coins) >= config.labelled_fraction:
-                    labels[rows] = UNLABELLED
+                if torch.rand((), generator=coins) < config.labelled_fraction:
+                    labels[rows] = data.labels[rows]
             stages.append(data.with_labels(labels))
         return replace(self, stages=stages)
 

@@ -25,6 +25,8 @@ class DualNet(SoftLabelLearner):
     class Settings(SlowSettings, SoftLabelLearner.Settings):
         stale_soft_labels: bool = False
 
+    tuned = {"task_aware": {"lr": 0.1, "slow_lr": 0.03}, "task_free": {"slow_lr": 0.003}}
+
     @classmethod
     def defaults(cls, config: Config) -> dict[str, Any]:
         defaults = super().defaults(config) | SlowLearning.defaults(config)
@@ -51,6 +53,10 @@ class DualNet(SoftLabelLearner):
         super().__init__(config, spec)
         self.slow_learning = SlowLearning(self.objective.encoder.backbone, config, spec, self.settings)
         self.optimizers["slow"] = self.slow_learning.optimizer
+
+    def cost_in_epochs(self) -> float:
+        # The slow phase dominates, and in the first task it has only the incoming batch.
+        return self.config.epochs * max(1, self.settings.slow_batch_size / self.config.batch_size)
 
     def observe(self, batch: Batch, progress: float) -> Terms:
         if not is_labelled(batch):

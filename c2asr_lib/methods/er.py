@@ -14,6 +14,8 @@ from ..online import ReplayLearner
 
 
 class ER(ReplayLearner):
+    tuned = {"task_aware": {"lr": 0.3}, "task_free": {"lr": 0.1}}
+
     @classmethod
     def defaults(cls, config: Config) -> dict[str, Any]:
         return super().defaults(config) | {"steps": 2 if config.setting == "task_aware" else 3}

@@ -9,7 +9,7 @@ from torch import Tensor
 from ..buffers.gss import DiverseMemory
 from ..config import Config
 from ..data import Batch, Spec
-from ..learner import Learner, Terms
+from ..learner import Grid, Learner, Terms
 from ..models import evaluating
 from ..models.vectors import gradient
 
@@ -23,6 +23,11 @@ class GSS(Learner):
     @classmethod
     def defaults(cls, config: Config) -> dict[str, Any]:
         return {"objective": "supervised"}
+
+    @classmethod
+    def grid(cls, config: Config) -> Grid:
+        # A batch is admitted only if it opposes every comparison image, so this sets how often memory changes.
+        return {"comparisons": (1, 3, 10)}
 
     def __init__(self, config: Config, spec: Spec) -> None:
         super().__init__(config, spec)

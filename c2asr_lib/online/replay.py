@@ -62,6 +62,11 @@ class ReplayLearner(OnlineLearner):
         extra = {"logits": (len(self.spec.class_names),), "pending": ()} if self.stores_logits else {}
         return (TaskRings if self.config.setting == "task_aware" else Reservoir)(capacity, self.spec, extra)
 
+    def cost_in_epochs(self) -> float:
+        # The first task, which the estimate times, has no replay under `as_released`.
+        replayed = self.settings.replay_size if self.config.variant == "as_released" else 0
+        return self.config.epochs * (1 + replayed / self.config.batch_size)
+
     def begin_task(self, t: int) -> None:
         self.current_task = t
 

@@ -51,7 +51,8 @@ class SlowLearning(nn.Module):
         if config.labelled_fraction < 1:
             defaults |= {"slow_lr": 1e-3, "slow_momentum": 0.9, "slow_weight_decay": 5e-4, "slow_rounds": 2}
         if config.preset != "paper":
-            defaults["slow_rounds"] = 1
+            # There are D² off-diagonal terms to D diagonal ones, so a narrow network keeps the paper's λ·D.
+            defaults |= {"slow_rounds": 1, "barlow_lambda": 0.002 * 64 / config.width}
         return defaults
 
     def __init__(self, network: Trunk, config: Config, spec: Spec, settings: SlowSettings) -> None:

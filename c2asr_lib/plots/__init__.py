@@ -1,7 +1,8 @@
 """Results or arrays in, a matplotlib Figure out. Nothing here trains, and nothing needs a display."""
 
 from .accuracy import accuracy_maps, comparison, curves, task_curves
-from .diagrams import continuity_diagram
+from .arrays import correlations, descent_paths, lines
+from .diagrams import continuity_diagram, fast_slow_diagram, objectives_diagram, remedies_diagram
 from .images import image_rows
 from .stability import buffer_ranks, histograms, stability_scatter, stability_tsne
 
@@ -10,9 +11,15 @@ __all__ = [
     "buffer_ranks",
     "comparison",
     "continuity_diagram",
+    "correlations",
     "curves",
+    "descent_paths",
+    "fast_slow_diagram",
     "histograms",
     "image_rows",
+    "lines",
+    "objectives_diagram",
+    "remedies_diagram",
     "stability_scatter",
     "stability_tsne",
     "task_curves",

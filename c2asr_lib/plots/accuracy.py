@@ -14,13 +14,16 @@ from ..errors import KitError, unknown
 from ..results import CONTROLS, Result, show
 from .style import literal, panels, series
 
+Runs = Sequence[Result] | Mapping[str, Result]  # a dict gives the runs names of your own
 
-def accuracy_maps(results: Sequence[Result]) -> Figure:
+
+def accuracy_maps(results: Runs) -> Figure:
     """Each run's accuracy matrix, on one colour scale."""
+    names, results = _named(results)
     matrices = [np.array(result.accuracy_matrix, dtype=float) for result in results]
     low, high = min(map(np.nanmin, matrices)), max(map(np.nanmax, matrices))
     figure, axes = panels(len(results), (4.2, 3.6), columns=3)
-    for axis, result, matrix in zip(axes, results, matrices, strict=True):
+    for axis, name, result, matrix in zip(axes, names, results, matrices, strict=True):
         tasks = [str(task + 1) for task in range(matrix.shape[1])]
         sns.heatmap(
             matrix,
@@ -37,51 +40,66 @@ def accuracy_maps(results: Sequence[Result]) -> Figure:
             yticklabels=tasks if len(matrix) == len(tasks) else ["all"],
         )
         summary = f"accuracy {show(result.accuracy)}, forgetting {show(result.forgetting)}"
+        if result.config.scorer == "classifier":
+            summary = f"ACC {show(result.accuracy)}, FM {show(result.fm)}"
         axis.set(xlabel="task scored", ylabel="after training on task")
-        axis.set_title(f"{literal(result.config.method)}\n{summary}")
+        axis.set_title(f"{name}\n{summary}")
         axis.tick_params(length=0, rotation=0)
-    figure.colorbar(axes[0].collections[0], ax=axes, label="kNN accuracy (%)")
+    figure.colorbar(axes[0].collections[0], ax=axes, label=_accuracy_label(results))
     return figure
 
 
-def task_curves(results: Sequence[Result]) -> Figure:
+def task_curves(results: Runs) -> Figure:
     """One panel per task: its accuracy as training moves on. Several seeds show as mean ± deviation."""
-    groups = _by_method(results)
+    groups, (_, results) = _by_name(results), _named(results)
     tasks = len(results[0].accuracy_matrix[-1])
     figure, axes = panels(tasks, (2.7, 3.2), columns=5, sharex=True, sharey=True)
     for task, axis in enumerate(axes):
-        for index, (name, runs) in enumerate(groups.items()):
-            scores = np.array([run.accuracy_matrix for run in runs], dtype=float)[:, :, task]
+        for index, (name, group) in enumerate(groups.items()):
+            scores = np.array([run.accuracy_matrix for run in group], dtype=float)[:, :, task]
             style = series(index)
             if scores.shape[1] < tasks:
                 axis.axhline(scores.mean(), label=name, color=style["color"], linestyle=style["linestyle"])
             else:
-                deviation = scores.std(axis=0, ddof=1) if len(runs) > 1 else None
+                deviation = scores.std(axis=0, ddof=1) if len(group) > 1 else None
                 axis.errorbar(range(1, tasks + 1), scores.mean(axis=0), deviation, label=name, capsize=2, **style)
         axis.set(title=f"task {task + 1}", xlabel="after training on task", xlim=(0.6, tasks + 0.4))
         axis.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes[0].set_ylabel("kNN accuracy (%)")
+    axes[0].set_ylabel(_accuracy_label(results))
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
     return figure
 
 
-def comparison(results: Sequence[Result]) -> Figure:
-    """Methods beside the two controls. Several seeds show as mean ± deviation."""
-    groups = _by_method(results)
-    trials = {run.config.seed: run for run in results}.values()
-    within = {name: [run.accuracy for run in runs] for name, runs in groups.items()}
-    within |= {label: [run.baselines[key] for run in trials] for key, label in CONTROLS.items()}
-    pooled = {name: [run.all_class_accuracy for run in runs] for name, runs in groups.items()}
-    pooled |= {label: [run.all_class_baselines[key] for run in trials] for key, label in CONTROLS.items()}
-    forgetting = {name: [run.forgetting for run in runs] for name, runs in groups.items()}
-
-    figure, axes = panels(3, (3.6, 1.2 + 0.38 * len(within)), sharey=True)
-    _dots(axes[0], within, len(groups), "accuracy within a task (%)")
-    _dots(axes[1], pooled, len(groups), "accuracy over all classes (%)")
-    _dots(axes[2], forgetting, len(groups), "forgetting (points; lower is better)")
-    axes[2].set_xlim(left=0)
-    axes[0].set_yticks(range(len(within)), list(within))
-    axes[0].set_ylim(len(within) - 0.5, -0.8)
+def comparison(results: Runs) -> Figure:
+    """Methods beside the two controls, in their paper's metrics. Several seeds show as mean ± deviation."""
+    groups, (_, results) = _by_name(results), _named(results)
+    trials = {run.config.seed: run for run in reversed(results)}.values()  # the first method's, as in the table
+    by_knn = results[0].config.scorer == "knn"
+    if by_knn:
+        within = "within a task" if results[0].config.setting == "task_aware" else "with the task unknown"
+        shown = {
+            "accuracy": f"accuracy {within} (%)",
+            "all_class_accuracy": "accuracy over all classes (%)",
+            "forgetting": "forgetting (points; lower is better)",
+        }
+    else:
+        shown = {
+            "accuracy": "ACC: accuracy at the end (%)",
+            "fm": "FM: forgetting (points; lower is better)",
+            "learning_accuracy": "LA: accuracy when just learned (%)",
+        }
+    labels = {key: label if by_knn else f"kNN, {label}" for key, label in CONTROLS.items()}
+    figure, axes = panels(3, (3.6, 1.2 + 0.38 * (len(groups) + len(labels))), sharey=True)
+    for axis, (metric, label) in zip(axes, shown.items(), strict=True):
+        rows = [[getattr(run, metric) for run in group] for group in groups.values()]
+        if control := {"accuracy": "baselines", "all_class_accuracy": "all_class_baselines"}.get(metric):
+            rows += [[getattr(run, control)[key] for run in trials] for key in labels]
+        _dots(axis, rows, len(groups), label)
+    if by_knn:
+        axes[2].set_xlim(left=0)
+    names = [*groups, *labels.values()]
+    axes[0].set_yticks(range(len(names)), names)
+    axes[0].set_ylim(len(names) - 0.5, -0.8)
     return figure
 
 
@@ -108,23 +126,34 @@ def curves(result: Result, plotted: Mapping[str, Mapping[str, str]]) -> Figure:
     return figure
 
 
-def _by_method(results: Sequence[Result]) -> dict[str, list[Result]]:
+def _named(runs: Runs) -> tuple[list[str], list[Result]]:
+    if isinstance(runs, Mapping):
+        return [literal(name) for name in runs], list(runs.values())
+    return [literal(result.config.method) for result in runs], list(runs)
+
+
+def _accuracy_label(results: Sequence[Result]) -> str:
+    return "kNN accuracy (%)" if all(result.config.scorer == "knn" for result in results) else "accuracy (%)"
+
+
+def _by_name(runs: Runs) -> dict[str, list[Result]]:
     """Runs share a figure only if they were scored alike, and a group only if nothing but the seed differs."""
     groups: dict[str, list[Result]] = {}
-    for result in results:
+    names, results = _named(runs)
+    for name, result in zip(names, results, strict=True):
         if unlike := [key for key in PROTOCOL if getattr(result.config, key) != getattr(results[0].config, key)]:
             raise KitError(
                 f"These runs differ in {', '.join(unlike)}, so their scores do not compare. Plot them apart."
             )
-        group = groups.setdefault(literal(result.config.method), [])
+        group = groups.setdefault(name, [])
         if group and group[0].config.model_dump(exclude={"seed"}) != result.config.model_dump(exclude={"seed"}):
             raise KitError(f"The {result.config.method} runs differ in more than the seed. Plot them apart.")
         group.append(result)
     return groups
 
 
-def _dots(axis: Axes, rows: Mapping[str, Sequence[float | None]], methods: int, label: str) -> None:
-    for index, values in enumerate(rows.values()):
+def _dots(axis: Axes, rows: Sequence[Sequence[float | None]], methods: int, label: str) -> None:
+    for index, values in enumerate(rows):
         if defined := [value for value in values if value is not None]:
             style = series(index) if index < methods else {"color": "0.4", "marker": "x"}
             mean, deviation = fmean(defined), stdev(defined) if len(defined) > 1 else None

@@ -16,11 +16,9 @@ from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 from nbconvert import HTMLExporter
 
-from ..configure import configure
-from ..data import load_stream
 from ..errors import KitError, unknown
 from ..files import bundled, writable_folder, write_atomically
-from .lesson import check_lesson_config
+from .lesson import Lesson, convert
 from .outputs import settle_progress_bars
 
 _START_ATTEMPTS = 3
@@ -49,7 +47,7 @@ def find_lessons(wanted: Sequence[str]) -> list[Path]:
 
 def run_lessons(wanted: Sequence[str], out: Path, settings: Mapping[str, str], say: Callable[[str], None]) -> Path:
     lessons = find_lessons(wanted)
-    parameters = _check_parameters(settings)
+    parameters = _check_parameters(settings, lessons)
     folder = writable_folder(out)
     if folder.samefile(bundled("notebooks")):
         raise KitError(f"{out} holds the lessons themselves, which would be overwritten. Choose another folder.")
@@ -121,16 +119,15 @@ def _cells_started(executed: Path) -> int:
     return sum(cell.cell_type == "code" and bool(cell.metadata.papermill.start_time) for cell in cells)
 
 
-def _check_parameters(settings: Mapping[str, str]) -> dict[str, Any]:
+def _check_parameters(settings: Mapping[str, str], lessons: Sequence[Path]) -> dict[str, Any]:
     """Sort `--set` into the notebooks' parameters and their `overrides`, refusing bad ones before any work."""
     overrides = dict(settings)
     parameters: dict[str, Any] = {
         key: overrides.pop(key) for key in ("preset", "out_dir", "data_dir") if key in settings
     }
-    config = configure("c2asr", parameters.get("preset", "lesson"), overrides)
-    check_lesson_config(config)
-    load_stream(config, parameters.get("data_dir"))
-    values = config.model_dump() | config.settings
-    typed = {key: values[key] for key in overrides}
+    typed = convert(overrides)
+    preset, data_dir = parameters.get("preset", "lesson"), parameters.get("data_dir")
+    for path in lessons:
+        Lesson(path.stem, preset=preset, seed=0, device=None, out_dir=None, data_dir=data_dir, overrides=typed).stream()
     parameters |= {key: typed.pop(key) for key in ("seed", "device") if key in typed}
     return parameters | ({"overrides": typed} if typed else {})

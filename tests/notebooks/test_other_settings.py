@@ -6,6 +6,7 @@ import nbformat
 import pytest
 from helpers import TINY, write_cifar
 
+from c2asr_lib import Result
 from c2asr_lib.plots import stability
 from c2asr_lib.teach.batch_run import find_lessons
 
@@ -23,10 +24,14 @@ def test_the_lesson_follows_its_parameters(path, tmp_path, small_cifar, monkeypa
         "data_dir": tmp_path,
         "overrides": TINY | {"train_per_class": 10, "test_per_class": 2, "objective": "simsiam", "repulsion": False},
     }
+    namespace["overrides"]["batch_size"] = 2 if "dualnet" in path.stem else 8  # so that some batch keeps its labels
     cells = [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"][1:]
     with contextlib.chdir(tmp_path):
         for cell in cells:
             exec(cell.source, namespace)
-    config = namespace["result"].config
-    assert (config.dataset, config.seed, config.settings["repulsion"]) == ("cifar10", 5, False)
+    configs = [value.config for value in namespace.values() if isinstance(value, Result)]
+    assert {(config.dataset, config.seed, config.width) for config in configs} == {("cifar10", 5, 4)}
+    assert not any(config.settings.get("repulsion") for config in configs)
+    # Lesson 06 needs labels, so it alone ignores the objective.
+    assert {config.objective for config in configs} == {"supervised" if "dualnet" in path.stem else "simsiam"}
     assert len(list((tmp_path / "figures").iterdir())) >= sum(cell.source.count("lesson.show(") for cell in cells)

@@ -5,23 +5,31 @@ import re
 import pytest
 
 from c2asr_lib.configure import configure
+from c2asr_lib.methods import METHODS
 from scripts import summarise_results as summary
+from scripts.record_results import TABLES
 
 
 @pytest.mark.parametrize("path", summary.PAGES, ids=lambda path: path.name)
 def test_tables_match_the_recorded_runs(path):
     page = path.read_text(encoding="utf-8")
-    assert "<!-- table: lesson -->" in page
-    assert summary.with_current_tables(page) == page, "run: python scripts/summarise_results.py"
+    assert "<!-- table: " in page
+    assert summary.with_current_tables(page) == page, "run: python -m scripts.summarise_results"
 
 
-@pytest.mark.parametrize("preset", ["lesson", "laptop"])
-def test_the_records_used_todays_presets_test_data_and_unseen_seeds(preset):
-    runs = [run for method in summary.METHODS for run in summary.recorded(preset, method)]
-    assert runs
-    for run in runs:
-        assert run.config.seed > 2
-        assert run.config == configure(run.config.method, preset, {"seed": run.config.seed})
+@pytest.mark.parametrize("table", TABLES)
+def test_the_records_used_todays_presets_test_data_and_unseen_seeds(table):
+    for row in TABLES[table]:
+        for run in row.results():
+            assert run.config.seed > 2
+            assert run.config == configure(row.method, row.preset, row.changes | {"seed": run.config.seed})
+
+
+def test_every_record_is_in_a_table_and_every_method_has_one():
+    rows = [row for table in TABLES.values() for row in table]
+    listed = {row.folder(seed) for row in rows for seed in row.seeds}
+    assert {path.parent for path in (summary.ROOT / "data" / "results").rglob("result.json")} == listed
+    assert {row.method for row in rows} == set(METHODS)
 
 
 def test_links_lead_somewhere():

@@ -64,7 +64,8 @@ def test_only_the_registry_imports_a_method():
         (".metrics", "accuracy fm forgetting knn_predict learning_accuracy spread"),
         (
             ".plots",
-            "accuracy_maps buffer_ranks comparison continuity_diagram curves histograms image_rows stability_scatter "
+            "accuracy_maps buffer_ranks comparison continuity_diagram correlations curves descent_paths "
+            "fast_slow_diagram histograms image_rows lines objectives_diagram remedies_diagram stability_scatter "
             "stability_tsne task_curves",
         ),
         (".stability", "centrality mismatch stability_score"),

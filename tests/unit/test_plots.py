@@ -97,3 +97,26 @@ def test_image_rows_take_empty_rows_and_names_that_look_like_formulas():
     axes = drawn(plots.image_rows(rows, captions={r"$\nope$": [r"$\a$", 2]}))
     assert axes[0].images[0].get_array().min() == pytest.approx(0.2)
     assert not axes[1].images
+
+
+def test_named_runs_of_one_method_stay_apart_and_a_classifier_gets_its_papers_metrics(result):
+    config = result.config.model_copy(update={"scorer": "classifier"})
+    rising = [[50, None, None, None], [50, 50, None, None], [50, 50, 50, None], [56, 56, 56, 56]]
+    runs = {"a $b$": replace(result, config=config), "c": replace(result, config=config, accuracy_matrix=rising)}
+    acc, fm, la = drawn(plots.comparison(runs))
+    assert [label.get_text() for label in acc.get_yticklabels()][:3] == [r"a \$b\$", "c", "kNN, untrained encoder"]
+    assert [text.get_text() for text in fm.texts] == ["20.0", "-6.0"]
+    assert [text.get_text() for text in la.texts] == ["90.0", "51.5"]
+    assert "FM -6.0" in drawn(plots.accuracy_maps(runs))[1].get_title()
+
+
+def test_figures_of_plain_numbers_show_the_numbers_given():
+    (axis,) = drawn(plots.lines([1, 2], "epoch", {"loss": {"a": [3, 4], "b": [5, 6]}}))
+    assert [list(line.get_ydata()) for line in axis.lines] == [[3, 4], [5, 6]]
+    axis, _ = drawn(plots.correlations({"S": torch.tensor([[1, -0.5], [0, 0.25]])}))
+    assert axis.images[0].get_array().tolist() == [[1, 0.5], [0, 0.25]]
+    path = torch.tensor([[-2.0, 0], [3, 3]])
+    (axis,) = drawn(plots.descent_paths(lambda w: (w - torch.tensor([1, 2])).square().sum(dim=-1), {"SGD": path}))
+    line, start, lowest = (line.get_xydata().tolist() for line in axis.lines)
+    assert (line, start) == (path.tolist(), [[-2, 0]])
+    assert lowest[0] == pytest.approx([1, 2], abs=0.05)

@@ -1,0 +1,51 @@
+"""Figures of plain numbers."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from torch import Tensor
+
+from .style import as_array, literal, panels, series
+
+
+def lines(x: Sequence[float], x_label: str, plotted: Mapping[str, Mapping[str, Sequence[float]]]) -> Figure:
+    """`plotted` maps each panel's y label to {legend entry: one value for each of `x`}."""
+    figure, axes = panels(len(plotted), (4.8, 3.4) if len(plotted) > 1 else (6.5, 3.6))
+    for axis, (label, named) in zip(axes, plotted.items(), strict=True):
+        for index, (name, values) in enumerate(named.items()):
+            axis.plot(x, values, label=literal(name), markersize=3 if len(x) > 10 else 6, **series(index))
+        axis.set(xlabel=literal(x_label), ylabel=literal(label))
+        if len(x) <= 10:
+            axis.set_xticks(x)
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    return figure
+
+
+def correlations(matrices: Mapping[str, Tensor]) -> Figure:
+    """Cross-correlation matrices by size, so that the identity is a dark diagonal on white."""
+    figure, axes = panels(len(matrices), (4.1, 3.7))
+    for axis, (title, matrix) in zip(axes, matrices.items(), strict=True):
+        image = axis.imshow(np.abs(as_array(matrix)), cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
+        axis.set(title=literal(title), xlabel="dimension of view B", ylabel="dimension of view A")
+    figure.colorbar(image, ax=axes, label="size of the correlation")
+    return figure
+
+
+def descent_paths(loss: Callable[[Tensor], Tensor], paths: Mapping[str, Tensor]) -> Figure:
+    """Each path [steps, 2] over the contours of `loss`, which takes points [..., 2]."""
+    points = torch.cat(list(paths.values())).detach()
+    low, high = points.amin(dim=0) - 0.3, points.amax(dim=0) + 0.3
+    sides = [torch.linspace(float(start), float(end), 100) for start, end in zip(low, high, strict=True)]
+    grid = torch.stack(torch.meshgrid(*sides, indexing="xy"), dim=-1)
+    figure, axes = panels(len(paths), (3.7, 3.2), sharex=True, sharey=True)
+    for index, (axis, (name, path)) in enumerate(zip(axes, paths.items(), strict=True)):
+        axis.contour(*sides, as_array(loss(grid)) ** 0.5, levels=10, colors="0.8", linewidths=0.8)
+        axis.plot(*as_array(path).T, "o-", markersize=3, linewidth=1, color=series(index)["color"])
+        axis.plot(*as_array(path[0]), "k>", markersize=8, label="start")
+        axis.plot(*as_array(grid.flatten(0, 1)[loss(grid).argmin()]), "k*", markersize=11, label="lowest loss")
+        axis.set(title=literal(name), xlabel="weight 1")
+    axes[0].set_ylabel("weight 2")
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
+    return figure

@@ -1,0 +1,1 @@
+"""The project's own upkeep. Run each as `python -m scripts.NAME`."""
