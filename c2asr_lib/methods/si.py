@@ -24,6 +24,8 @@ class SI(Learner):
         penalty_weight: float = Field(100.0, ge=0)  # c
         damping: float = Field(1.0, gt=0)  # ξ
 
+    tuned = {"barlow": {"penalty_weight": 0.1}}
+
     anchor: Tensor  # θ*
     credit: Tensor  # ω
     importance: Tensor  # Ω
@@ -34,7 +36,7 @@ class SI(Learner):
 
     @classmethod
     def grid(cls, config: Config) -> Grid:
-        return {"penalty_weight": (0.01, 0.1, 1, 10, 100, 1000) if config.preset == "paper" else (1, 10, 100)}
+        return {"penalty_weight": (0.01, 0.1, 1, 10, 100, 1000) if config.preset == "paper" else (0.1, 1, 10)}
 
     def __init__(self, config: Config, spec: Spec) -> None:
         super().__init__(config, spec)

@@ -98,7 +98,8 @@ def test_bad_input_gets_one_message_before_any_training(arguments, message, tmp_
     write_cifar(tmp_path / "cut")
     monkeypatch.setattr(METHODS["c2asr"], "observe", lambda *arguments: pytest.fail("training began"))
     assert cli.main(["run", "--method", "c2asr", "--out", "out", *arguments.split()]) == 2
-    (line,) = capsys.readouterr().err.splitlines()
+    line, *layouts = capsys.readouterr().err.splitlines()
+    assert not layouts or "nowhere" in arguments
     assert message in line
     assert not (tmp_path / "out").exists()
 

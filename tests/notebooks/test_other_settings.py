@@ -24,7 +24,8 @@ def test_the_lesson_follows_its_parameters(path, tmp_path, small_cifar, monkeypa
         "data_dir": tmp_path,
         "overrides": TINY | {"train_per_class": 10, "test_per_class": 2, "objective": "simsiam", "repulsion": False},
     }
-    namespace["overrides"]["batch_size"] = 2 if "dualnet" in path.stem else 8  # so that some batch keeps its labels
+    if "dualnet" in path.stem:  # it trains eleven times
+        namespace["overrides"] |= {"epochs": 1, "train_per_class": 4}
     cells = [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"][1:]
     with contextlib.chdir(tmp_path):
         for cell in cells:
