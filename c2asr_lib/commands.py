@@ -15,7 +15,7 @@ _RUN_FLAGS = ("method", "preset", "seed", "objective", "dataset", "device", "dat
 
 def _parse_settings(pairs: list[str], flag: str = "--set") -> dict[str, str]:
     """Values stay text here. Config converts them, by each key's declared type."""
-    settings = {}
+    settings: dict[str, str] = {}
     for pair in pairs:
         key, equals, value = (part.strip() for part in pair.partition("="))
         if not key or not equals:

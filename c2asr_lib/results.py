@@ -129,6 +129,8 @@ def show(percent: float | None) -> str:
 def summary_table(results: Sequence[Result], names: Sequence[str] | None = None) -> str:
     """Runs of one trial, above that trial's two controls, as aligned text. Each paper keeps its own metrics."""
     first = results[0]
+    if len({(result.config.scorer, result.config.setting) for result in results}) > 1:
+        raise KitError("These runs differ in setting or scorer, so their scores do not compare. List them apart.")
     names = names or [result.config.method for result in results]
     rows: list[tuple[str, float | None, float | None, float | None]]
     if first.config.scorer == "classifier":

@@ -35,7 +35,9 @@ def table(name: str) -> str:
     for row in TABLES[name]:
         runs = row.results()
         cells = [mean_and_deviation([getattr(run, metric) for run in runs]) for metric in COLUMNS[scorer]]
-        lines.append([row.label + (", collapsed" if any(run.collapsed for run in runs) else ""), *cells, str(len(runs))])
+        lines.append(
+            [row.label + (", collapsed" if any(run.collapsed for run in runs) else ""), *cells, str(len(runs))]
+        )
     for key, label in CONTROLS.items():
         within = mean_and_deviation([run.baselines[key] for run in first])
         pooled = mean_and_deviation([run.all_class_baselines[key] for run in first])

@@ -23,6 +23,7 @@ def accuracy_maps(results: Runs) -> Figure:
     matrices = [np.array(result.accuracy_matrix, dtype=float) for result in results]
     low, high = min(map(np.nanmin, matrices)), max(map(np.nanmax, matrices))
     figure, axes = panels(len(results), (4.2, 3.6), columns=3)
+    figure.set_layout_engine("constrained", hspace=0.08)
     for axis, name, result, matrix in zip(axes, names, results, matrices, strict=True):
         tasks = [str(task + 1) for task in range(matrix.shape[1])]
         sns.heatmap(
@@ -96,7 +97,7 @@ def comparison(results: Runs) -> Figure:
             rows += [[getattr(run, control)[key] for run in trials] for key in labels]
         _dots(axis, rows, len(groups), label)
     if by_knn:
-        axes[2].set_xlim(left=0)
+        axes[2].set_xlim(left=-0.07 * axes[2].get_xlim()[1])  # from zero, with room for a dot on it
     names = [*groups, *labels.values()]
     axes[0].set_yticks(range(len(names)), names)
     axes[0].set_ylim(len(names) - 0.5, -0.8)

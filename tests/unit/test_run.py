@@ -7,6 +7,7 @@ from helpers import TINY
 
 import c2asr_lib as cl
 from c2asr_lib import files, progress
+from c2asr_lib.results import summary_table
 
 
 def test_an_epoch_visits_every_image_once_in_a_fresh_order():
@@ -109,3 +110,9 @@ def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
 def test_durations_use_a_fitting_unit():
     described = [progress.describe_duration(seconds) for seconds in (45, 600, 18_000, 604_800)]
     assert described == ["45 seconds", "10 minutes", "5 hours", "7 days"]
+
+
+def test_a_table_refuses_runs_that_were_scored_differently():
+    runs = [cl.run("finetune", setting=setting, **TINY) for setting in ("task_aware", "task_free")]
+    with pytest.raises(cl.KitError, match="differ in setting"):
+        summary_table(runs)
