@@ -50,7 +50,7 @@ def run(
         def listen(event: Event) -> None:
             bar.update(event)
             if event.spread is not None and event.spread < COLLAPSED_BELOW:
-                notice(
+                bar.interrupt(
                     f"The encoder has collapsed after task {event.stage + 1}: its outputs hardly differ between "
                     f"images (spread {event.spread:.3f}). Try a lower lr or weight_decay."
                 )

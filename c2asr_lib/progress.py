@@ -7,6 +7,7 @@ from tqdm import tqdm
 
 from .config import Config
 from .data import Stream
+from .errors import notice
 from .hardware import private_randomness
 from .learner import Learner
 from .runner import Event, planned_batches
@@ -36,6 +37,11 @@ class ProgressBar:
         self._bar.set_description(f"{where}, scoring" if finishing else where, refresh=finishing)
         if event.kind == "step":
             self._bar.update()
+
+    def interrupt(self, message: str) -> None:
+        """Give a notice on a line of its own."""
+        with tqdm.external_write_mode(file=sys.stderr):
+            notice(message)
 
     def close(self) -> None:
         self._bar.close()

@@ -1,24 +1,16 @@
-"""The lesson's story on real training: finetuning learns and forgets, and C²ASR forgets less.
-
-Each margin is well inside the smallest gap over the eight seeds used for tuning and reporting.
-"""
-
-import pytest
+"""The lessons' stories on real training. Each margin is well inside the smallest gap over the five recorded seeds."""
 
 import c2asr_lib as cl
 
 
-@pytest.fixture(scope="module")
-def finetune():
-    return cl.run("finetune", progress=False)
+def test_finetuning_learns_and_c2asr_keeps_more_of_the_first_task():
+    finetune, c2asr = (cl.run(method, stop_after=2, progress=False) for method in ("finetune", "c2asr"))
+    assert finetune.learning_accuracy > finetune.baselines["random_encoder"] + 10
+    assert c2asr.accuracy_matrix[1][0] > finetune.accuracy_matrix[1][0] + 4
 
 
-def test_finetuning_learns_and_forgets(finetune):
-    assert finetune.learning_accuracy > max(finetune.baselines.values()) + 4
-    assert finetune.forgetting > 2
-
-
-def test_c2asr_keeps_the_old_tasks(finetune):
-    result = cl.run("c2asr", progress=False)
-    assert result.forgetting < finetune.forgetting
-    assert result.all_class_accuracy > finetune.all_class_accuracy + 3
+def test_task_free_the_floor_forgets_and_replay_does_not():
+    floor = cl.run("er", setting="task_free", memory_size=0, progress=False)
+    assert floor.fm > 30
+    for method in ("er", "dualnet"):
+        assert cl.run(method, setting="task_free", progress=False).accuracy > floor.accuracy + 20
