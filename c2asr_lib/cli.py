@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -110,6 +111,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(arguments)
     try:
         args.handler(args)
+    except BrokenPipeError:  # as after `| head`; the redirection keeps the final flush quiet too
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except (KitError, OSError) as error:
         print(f"c2asr: error: {error}", file=sys.stderr)
         return 2 if isinstance(error, KitError) else 1

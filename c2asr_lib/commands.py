@@ -126,8 +126,10 @@ def report(args: argparse.Namespace) -> None:
 def _publish(content: "Report", out: Path, stem: str) -> None:
     from .report import as_text, write_report
 
-    _say(as_text(content))
-    first, *others = write_report(content, out, stem)
+    try:
+        _say(as_text(content))
+    finally:  # the files are wanted even if the reader of a pipe has left
+        first, *others = write_report(content, out, stem)
     print(f"\nThe report is in {first}, and beside it as {', '.join(path.suffix for path in others)}")
 
 

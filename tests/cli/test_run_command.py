@@ -111,3 +111,12 @@ def test_ctrl_c_leaves_no_traceback(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(experiments, "train", interrupt)
     assert cli.main(["run", "--method", "finetune", "--out", str(tmp_path)]) == 130
     assert capsys.readouterr().err.endswith("c2asr: interrupted\n")
+
+
+def test_a_closed_pipe_is_quiet_and_the_report_is_still_written(tmp_path):
+    records = Path(__file__).parents[2] / "data" / "results" / "laptop"
+    command = [sys.executable, "-m", "c2asr_lib", "report", records, "--out", tmp_path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert b"pipe" not in process.stderr.read().lower()
+    assert (tmp_path / "report.csv").exists()
