@@ -11,7 +11,7 @@ from .data import UNLABELLED, Batch, Task
 from .errors import Diverged
 from .metrics import knn_predict
 
-_IMAGES_PER_PASS = 250
+IMAGES_PER_PASS = 250
 
 Featurise = Callable[[Batch], Tensor]
 
@@ -25,8 +25,8 @@ class Scores:
 def extract(featurise: Featurise, data: Batch) -> Tensor:
     """`featurise` never sees a label, which would give away the task as well as the answer."""
     data = data.with_labels(torch.full_like(data.labels, UNLABELLED))
-    starts = range(0, len(data), _IMAGES_PER_PASS)
-    return torch.cat([featurise(data[start : start + _IMAGES_PER_PASS]).float().cpu() for start in starts])
+    starts = range(0, len(data), IMAGES_PER_PASS)
+    return torch.cat([featurise(data[start : start + IMAGES_PER_PASS]).float().cpu() for start in starts])
 
 
 def knn_scores(featurise: Featurise, tasks: list[Task], config: Config) -> Scores:
@@ -41,8 +41,10 @@ def knn_scores(featurise: Featurise, tasks: list[Task], config: Config) -> Score
     if config.setting == "task_aware":
         problems = zip(bank.split(bank_sizes), labels.split(bank_sizes), asked.split(query_sizes), strict=True)
         predictions = [knn_predict(*problem, config.knn_k, config.knn_temperature) for problem in problems]
-    per_task = [_percent(predicted, task.test.labels) for predicted, task in zip(predictions, tasks, strict=True)]
-    return Scores(per_task, _percent(pooled, truth))
+    per_task = [
+        percent_correct(predicted, task.test.labels) for predicted, task in zip(predictions, tasks, strict=True)
+    ]
+    return Scores(per_task, percent_correct(pooled, truth))
 
 
 def classifier_scores(classify: Featurise, tasks: list[Task], config: Config) -> list[float]:
@@ -53,9 +55,9 @@ def classifier_scores(classify: Featurise, tasks: list[Task], config: Config) ->
         if not logits.isfinite().all():
             raise Diverged("Training diverged: the logits hold NaN or infinity. Lower lr or the method's loss weight.")
         classes = torch.tensor(task.classes) if config.setting == "task_aware" else torch.arange(logits.shape[1])
-        scores.append(_percent(classes[logits[:, classes].argmax(dim=1)], task.test.labels))
+        scores.append(percent_correct(classes[logits[:, classes].argmax(dim=1)], task.test.labels))
     return scores
 
 
-def _percent(predicted: Tensor, truth: Tensor) -> float:
+def percent_correct(predicted: Tensor, truth: Tensor) -> float:
     return 100 * int((predicted == truth).sum()) / len(truth)

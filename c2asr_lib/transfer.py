@@ -16,13 +16,13 @@ from .data.batch import Splits
 from .data.image_ops import greyscale
 from .encoder import ImageEncoder, load_encoder
 from .errors import KitError, look_up, notice
+from .evaluate import IMAGES_PER_PASS, percent_correct
 from .files import writable_folder
 from .hardware import find_device
 from .metrics import knn_predict
 from .records import Evaluation, Probe, Protocol, Target, fingerprint
 from .results import Result, show
 
-_IMAGES_PER_PASS = 250
 _VALUES_PER_MAP = 2**24  # 64 MB in the network's largest feature map, of which a pass holds several
 _PROBE_INVERSE_PENALTY, _PROBE_ITERATIONS = 1.0, 200
 
@@ -67,7 +67,7 @@ def evaluate(
     evaluation = Evaluation(
         run=run,
         protocol=protocol,
-        knn_accuracy=100 * int((predicted == test.labels).sum()) / len(test),
+        knn_accuracy=percent_correct(predicted, test.labels),
         linear_probe=(
             linear_probe(bank, train.labels, queries, test.labels) if probe else _stored_probe(folder, run, protocol)
         ),
@@ -138,7 +138,7 @@ def _normalising_for(dataset: str, encoder: ImageEncoder) -> ImageEncoder:
 def _embed(encoder: ImageEncoder, data: Batch, bar: tqdm) -> Tensor:
     design = encoder.design
     per_image = design.columns * design.width * design.image_size**2
-    step = max(1, min(_IMAGES_PER_PASS, _VALUES_PER_MAP // per_image))
+    step = max(1, min(IMAGES_PER_PASS, _VALUES_PER_MAP // per_image))
     features = torch.empty(len(data), encoder.dim)  # filled in place, as joining the pieces would need twice the room
     for start in range(0, len(data), step):
         images = data[start : start + step].images

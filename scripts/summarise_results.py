@@ -5,10 +5,10 @@ python -m scripts.summarise_results
 
 import re
 from collections.abc import Sequence
-from statistics import fmean, stdev
 
 from c2asr_lib import plots
 from c2asr_lib.files import write_atomically
+from c2asr_lib.report.content import measure
 from c2asr_lib.results import CONTROLS
 
 from .record_results import ROOT, TABLES
@@ -21,10 +21,9 @@ COLUMNS = {
 
 
 def mean_and_deviation(values: Sequence[float | None]) -> str:
-    defined = [value for value in values if value is not None]
-    if not defined:
+    if (measured := measure(values)) is None:
         return "–"
-    text = f"{fmean(defined):.1f}" + (f" ± {stdev(defined):.1f}" if len(defined) > 1 else "")
+    text = f"{measured.mean:.1f}" + ("" if measured.deviation is None else f" ± {measured.deviation:.1f}")
     return text.replace("-", "−")
 
 

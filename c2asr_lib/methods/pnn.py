@@ -3,15 +3,13 @@
 Task j is always answered by column j, so nothing is forgotten. The price is growth, and being told the task.
 """
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor, nn
 
 from ..config import Config
 from ..data import Batch, Spec
 from ..learner import Learner, build_optimizer
-from ..models import Column, Encoder, Frozen
+from ..models import Column, Frozen
 from ..objectives import OBJECTIVES, Objective
 from ..objectives.base import backbone_shape
 
@@ -40,16 +38,16 @@ class PNN(Learner):
             self.optimizers["main"] = build_optimizer(self.objective.parameters(), self.config)
 
     def features(self, batch: Batch) -> Tensor:
-        return self._by_own_column(batch, lambda encoder, view: encoder(view)[0])
+        return self._by_own_column(batch)[0]
 
     def logits(self, batch: Batch) -> Tensor:
-        return self._by_own_column(batch, lambda encoder, view: encoder(view)[1])
+        return self._by_own_column(batch)[1]
 
-    def _by_own_column(self, batch: Batch, answer: Callable[[Encoder | nn.Module, Tensor], Tensor]) -> Tensor:
-        """A task that has no column yet goes to the newest, as do images of no task."""
+    def _by_own_column(self, batch: Batch) -> list[Tensor]:
+        """The features and the outputs. A task that has no column yet goes to the newest, as do images of no task."""
         encoders, batch = [*self.finished, self.objective.encoder], batch.to(self.device)
         newest = torch.full_like(batch.labels, len(self.finished))
         columns = newest if batch.task is None else batch.task.minimum(newest)
         view, order = self.objective.augment.plain(batch.images), columns.argsort(stable=True)
-        answers = torch.cat([answer(encoders[j], view[columns == j]) for j in columns.unique().tolist()])
-        return answers[order.argsort()]
+        answers = [encoders[j](view[columns == j]) for j in columns.unique().tolist()]
+        return [torch.cat(parts)[order.argsort()] for parts in zip(*answers, strict=True)]
