@@ -18,6 +18,10 @@ class Diverged(KitError):
     """The loss or the features stopped being finite. A search over settings carries on past it."""
 
 
+class Paused(Exception):
+    """The run was asked to stop, and has saved a checkpoint. The same call carries on from it."""
+
+
 def unknown(kind: str, name: object, choices: Iterable[str]) -> KitError:
     names = sorted(choices)
     nearest = get_close_matches(str(name).lower(), names, n=1)

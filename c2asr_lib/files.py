@@ -1,6 +1,8 @@
 """Where the kit's own files are, and how it writes the user's."""
 
+import hashlib
 import os
+import re
 import uuid
 from pathlib import Path
 
@@ -38,3 +40,11 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def portable_name(text: str) -> str:
+    """A piece of a file name that every system accepts. Plain names stay as they are, and others stay distinct."""
+    if re.fullmatch(r"[a-z0-9_]{1,40}", text):
+        return text
+    readable = "_".join(re.findall(r"[a-z0-9]+", Path(text).stem.lower()))[:24]
+    return f"{readable}_{hashlib.sha256(text.encode(errors='backslashreplace')).hexdigest()[:6]}"

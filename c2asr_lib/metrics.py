@@ -31,12 +31,21 @@ def knn_predict(bank: Tensor, bank_labels: Tensor, queries: Tensor, k: int = 200
     bank = F.normalize(bank.float(), dim=1)
     winners = []
     for chunk in queries.split(max(1, _SIMILARITIES_PER_CHUNK // len(bank))):
-        similarity, neighbours = (F.normalize(chunk.float(), dim=1) @ bank.T).topk(min(k, len(bank)))
-        # Subtracting the largest similarity keeps exp finite, and scales all of a row's votes alike.
-        weights = ((similarity - similarity[:, :1]) / max(temperature, 1e-30)).exp()
-        votes = weights.new_zeros(len(chunk), len(classes)).scatter_add_(1, bank_classes[neighbours], weights)
-        winners.append(votes.argmax(dim=1))
+        similarity = F.normalize(chunk.float(), dim=1) @ bank.T
+        winners.append(knn_vote(similarity, bank_classes, min(k, len(bank)), max(temperature, 1e-30)))
     return classes[torch.cat(winners)]
+
+
+def knn_vote(similarity: Tensor, labels: Tensor, k: int, temperature: float) -> Tensor:
+    """Each query's winning label, [n]. Its k nearest bank entries vote, each with weight exp(s / temperature).
+
+    similarity: [n, m], of n queries to m ≥ k bank entries. labels: the bank's, [m], counted from 0.
+    """
+    nearest, neighbours = similarity.topk(k)
+    # Subtracting the largest similarity keeps exp finite, and scales all of a row's votes alike.
+    weights = ((nearest - nearest[:, :1]) / temperature).exp()
+    votes = weights.new_zeros(len(similarity), int(labels.max()) + 1)
+    return votes.scatter_add_(1, labels[neighbours], weights).argmax(dim=1)
 
 
 def spread(vectors: Tensor) -> float:
@@ -65,19 +74,25 @@ def learning_accuracy(rows: Rows) -> float | None:
 def forgetting(rows: Rows) -> float | None:
     """C²ASR's forgetting: the mean drop from a task's best score, the final one included. Never negative."""
     measured = _measured(rows)
-    return _mean_drop(measured, measured)
+    return mean_forgetting(measured) if len(measured) > 1 else None
+
+
+def mean_forgetting(matrix: list[list[float]]) -> float:
+    """How far a task ends below its best score, averaged over every task but the last.
+
+    matrix[i][j]: the accuracy on task j after training on task i. Row i has i + 1 entries.
+    """
+    drops = [max(row[task] for row in matrix[task:]) - matrix[-1][task] for task in range(len(matrix) - 1)]
+    return math.fsum(drops) / len(drops)
 
 
 def fm(rows: Rows) -> float | None:
     """DualNet's forgetting: the mean drop from a task's best score before the final one. May be negative."""
     measured = _measured(rows)
-    return _mean_drop(measured, measured[:-1])
-
-
-def _mean_drop(rows: list[list[float]], candidates: list[list[float]]) -> float | None:
-    if len(rows) < 2:
+    if len(measured) < 2:
         return None
-    return fmean(max(row[task] for row in candidates[task:]) - rows[-1][task] for task in range(len(rows) - 1))
+    *earlier, final = measured
+    return fmean(max(row[task] for row in earlier[task:]) - final[task] for task in range(len(earlier)))
 
 
 def _measured(rows: Rows) -> list[list[float]]:

@@ -15,7 +15,7 @@ from pydantic import Field
 
 from .config import Checked, Config
 from .errors import KitError
-from .files import write_atomically
+from .files import portable_name, write_atomically
 from .results import FILE_NAME, Result
 
 DIVERGED_FILE = "diverged.json"
@@ -56,7 +56,7 @@ class Target(Checked):
         return f"{self.dataset}, unseen classes" if self.unseen_only else self.dataset
 
     def file_in(self, folder: Path) -> Path:
-        return folder / _EVALUATION_FILES.replace("*", self.dataset + "-unseen" * self.unseen_only)
+        return folder / _EVALUATION_FILES.replace("*", portable_name(self.dataset) + "-unseen" * self.unseen_only)
 
 
 class Protocol(Checked):

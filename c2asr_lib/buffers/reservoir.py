@@ -9,6 +9,15 @@ from ..data import Batch, Spec
 from .memory import Memory
 
 
+def reservoir_slots(before: Tensor, draws: Tensor, capacity: int) -> Tensor:
+    """The slot for each image, [n]. A slot of `capacity` or more means that the image is not kept.
+
+    before: how many images came before each. draws: one random number in [0, 1) for each.
+    While there is room an image takes the next free slot. After that its draw picks evenly from 0…before.
+    """
+    return torch.where(before < capacity, before, (draws * (before + 1)).long())
+
+
 class Reservoir(Memory):
     offered: Tensor
 
@@ -17,10 +26,8 @@ class Reservoir(Memory):
         self.register_buffer("offered", torch.zeros((), dtype=torch.long))
 
     def add(self, batch: Batch) -> None:
-        # The image with n before it takes slot n while there is room, and after that a draw from 0…n.
         before = int(self.offered) + torch.arange(len(batch))
-        draws = (torch.rand(len(batch), dtype=torch.float64) * (before + 1)).long()
-        slots = torch.where(before < self.capacity, before, draws)
+        slots = reservoir_slots(before, torch.rand(len(batch), dtype=torch.float64), self.capacity)
         kept = (slots < self.capacity).nonzero()[:, 0]
         # Where two images draw one slot, the later one stays.
         winners = torch.full((self.capacity,), -1).scatter_reduce(0, slots[kept], kept, "amax")

@@ -8,6 +8,7 @@ from ..config import Config
 from ..configure import configure, find_method
 from ..data import split_classes
 from ..errors import KitError, look_up, unknown
+from ..files import portable_name
 from ..records import Target, experiment
 from .catalogue import OUT_OF_DISTRIBUTION, TABLES, Row, Table
 
@@ -23,8 +24,8 @@ class PlannedRun:
     @property
     def name(self) -> str:
         """A folder name that only this run has, in whichever table it comes up."""
-        config = self.config
-        return f"{config.dataset}-{config.method}-{config.objective}-{experiment(config)[:8]}-seed{config.seed}"
+        config, dataset = self.config, portable_name(self.config.dataset)
+        return f"{dataset}-{config.method}-{config.objective}-{experiment(config)[:8]}-seed{config.seed}"
 
 
 def plan_table(

@@ -6,7 +6,8 @@ import json
 import pytest
 from helpers import TINY, write_cifar
 
-from c2asr_lib import KitError, cli, commands, experiments
+from c2asr_lib import KitError, cli, experiments
+from c2asr_lib.commands import reporting
 from c2asr_lib.errors import Diverged
 from c2asr_lib.methods import METHODS
 from c2asr_lib.reproduce import reproduce
@@ -80,7 +81,7 @@ def test_each_table_expands_at_each_preset(name, small, paper):
     assert [len(runs) for runs in plans.values()] == [small, small, paper]
     used = {data for run in plans["lesson"] for data in (run.config.dataset, *(t.dataset for t in run.targets))}
     assert used == {"digits_fashion"}
-    assert name in cli._TABLES
+    assert name in reporting._TABLES
 
 
 def test_a_change_reaches_the_rows_that_leave_it_open():
@@ -118,7 +119,7 @@ def test_a_table_resumes_and_a_diverged_run_leaves_a_marked_gap(tmp_path, monkey
 
     folder.rename(tmp_path / "renamed")
     monkeypatch.setattr(experiments, "train", lambda *arguments: pytest.fail("a run was repeated"))
-    monkeypatch.setattr(commands, "_publish", lambda *arguments: None)  # drawing is slow
+    monkeypatch.setattr(reporting, "publish", lambda *arguments: None)  # drawing is slow
     assert cli.main(command) == 0
     assert "4 of 4 runs are already" in capsys.readouterr().out
     assert cli.main([*command, "--dry-run"]) == 0

@@ -1,0 +1,84 @@
+"""The flags that several commands share, and how their values are read."""
+
+import argparse
+from pathlib import Path
+from typing import TypeAlias
+
+from ..errors import KitError
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+# Written out, because the registries import PyTorch. A test keeps them complete.
+METHODS = (
+    "the C²ASR paper's c2asr, finetune, multitask, lump, cassle, si, der, pnn, agem or gss, "
+    "or the DualNet paper's dualnet, er, derpp, ctn or offline"
+)
+OBJECTIVES = "simsiam, byol, moco, barlow or supervised"
+DATASETS = "digits_fashion, cifar10, cifar100, tinyimagenet, mnist, fashion_mnist, svhn, miniimagenet or core50"
+PRESETS = "lesson (the default; a minute or two), laptop (ten minutes) or paper (for CUDA)"
+DEVICES = "auto, cpu, cuda, cuda:N or mps"
+DATA_DIR = "where the dataset is; default: download it if possible"
+
+
+# Keys with a flag of their own. `--set` reaches them too.
+_RUN_FLAGS = ("method", "preset", "seed", "objective", "dataset", "device", "data_dir")
+
+
+def add_parser(commands: Commands, name: str, summary: str) -> argparse.ArgumentParser:
+    # Without abbreviations, a flag added later cannot break a script.
+    return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+
+
+def add_command(commands: Commands, name: str, summary: str, out: str) -> argparse.ArgumentParser:
+    command = add_parser(commands, name, summary)
+    command.add_argument("--out", required=True, type=Path, metavar="DIR", help=out)
+    command.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="change one setting, such as epochs=5; may be repeated; docs/settings.md lists the keys",
+    )
+    return command
+
+
+def add_run_flags(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--method", required=True, help=METHODS)
+    command.add_argument("--preset", help=PRESETS)
+    command.add_argument("--objective", help=f"{OBJECTIVES}; default: the preset's")
+    command.add_argument("--dataset", metavar="NAME", help=f"{DATASETS}; default: the preset's")
+    command.add_argument("--data-dir", metavar="DIR", help=DATA_DIR)
+    command.add_argument("--device", help=f"{DEVICES}; default: the preset's")
+
+
+def parse_settings(pairs: list[str], flag: str = "--set") -> dict[str, str]:
+    """Values stay text here. Config converts them, by each key's declared type."""
+    settings: dict[str, str] = {}
+    for pair in pairs:
+        key, equals, value = (part.strip() for part in pair.partition("="))
+        if not key or not equals:
+            raise KitError(f"{flag} {pair} is not of the form key=value, as in {flag} epochs=5.")
+        if settings.setdefault(key, value) != value and flag != "--set":  # a later --set wins, as in a shell alias
+            raise KitError(f"{flag} names {key} twice. Give all its values at once, as in {flag} {key}=A,B,C.")
+        settings[key] = value
+    return settings
+
+
+def settings_with_flags(args: argparse.Namespace) -> dict[str, str]:
+    settings = parse_settings(args.set)
+    for key in _RUN_FLAGS:
+        value = getattr(args, key, None)
+        if value is not None and settings.setdefault(key, value) != value:
+            raise KitError(f"{key} is given twice, as {value} and as {settings[key]}. Keep one.")
+    return settings
+
+
+def parse_seeds(text: str) -> list[int]:
+    try:
+        return list(dict.fromkeys(int(seed) for seed in text.split(",")))
+    except ValueError:
+        raise KitError(f"--seeds {text} is not a list of whole numbers, as in --seeds 0,1,2.") from None
+
+
+def say(line: str) -> None:
+    print(line, flush=True)

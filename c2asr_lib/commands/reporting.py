@@ -1,0 +1,120 @@
+"""`c2asr evaluate`, `c2asr table` and `c2asr report`."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..errors import KitError, notice
+from .arguments import (
+    DATA_DIR,
+    DATASETS,
+    DEVICES,
+    PRESETS,
+    Commands,
+    add_command,
+    add_parser,
+    parse_seeds,
+    say,
+    settings_with_flags,
+)
+
+if TYPE_CHECKING:
+    from ..report.content import Report
+
+_TABLES = (
+    "the C²ASR paper's c2asr-1, c2asr-2, c2asr-3 or c2asr-4, the DualNet supplement's dualnet-2 or dualnet-3, "
+    "or DualNet's comparisons dualnet-online or dualnet-semi"
+)
+
+
+def declare_evaluate(commands: Commands) -> None:
+    command = add_parser(commands, "evaluate", "Score a finished run's encoder on another dataset.")
+    command.add_argument("run_dir", type=Path, metavar="RUN_DIR", help="the run's folder; the scores go there too")
+    command.add_argument("--dataset", required=True, metavar="NAME", help=DATASETS)
+    command.add_argument("--data-dir", metavar="DIR", help=DATA_DIR)
+    command.add_argument("--device", default="auto", help=f"{DEVICES}; default: auto")
+    command.add_argument("--no-probe", action="store_true", help="score by kNN only, without the linear probe")
+    command.set_defaults(handler=evaluate)
+
+
+def evaluate(args: argparse.Namespace) -> None:
+    from .. import transfer
+    from ..records import Target
+
+    target = Target(dataset=args.dataset)
+    evaluation = transfer.evaluate(args.run_dir, target, args.data_dir, device=args.device, probe=not args.no_probe)
+    print(transfer.describe(evaluation))
+    print(f"\nThe scores are in {target.file_in(args.run_dir)}")
+
+
+def declare_table(commands: Commands) -> None:
+    command = add_command(
+        commands, "table", "Reproduce one of the papers' tables.", out="the folder for its runs and report"
+    )
+    command.add_argument("name", metavar="NAME", help=_TABLES)
+    command.add_argument("--preset", help=PRESETS + "; the times are for one run")
+    command.add_argument("--seeds", metavar="A,B,C", help="the trials; default: as many as the paper has, from 10 up")
+    command.add_argument("--dataset", metavar="NAME", help="default: the preset's, or at paper all of the table's")
+    command.add_argument("--data-dir", metavar="DIR", help="where the datasets are; default: download them if possible")
+    command.add_argument("--device", help=f"{DEVICES}; default: the preset's")
+    command.add_argument("--dry-run", action="store_true", help="check the settings and list the runs")
+    command.set_defaults(handler=table)
+
+
+def table(args: argparse.Namespace) -> None:
+    settings, seeds = settings_with_flags(args), None if args.seeds is None else parse_seeds(args.seeds)
+
+    from ..reproduce import find_jobs, reproduce
+    from ..tables import plan_table
+    from ..tuning import SEEDS
+
+    preset, data_dir, out = settings.pop("preset", "lesson"), settings.pop("data_dir", None), args.out.expanduser()
+    runs = plan_table(args.name, preset, settings, seeds)
+    if set(seeds or ()) & set(SEEDS):
+        notice(f"Seeds {SEEDS[0]} to {SEEDS[-1]} are the ones that tuning uses. Report results on others.")
+    if args.dry_run:
+        from ..report.groups import describe_run
+
+        for job in find_jobs(runs, out):
+            targets = f"; then kNN on {' and '.join(map(str, job.planned.targets))}" if job.planned.targets else ""
+            print(f"{job.state:<8}  {job.folder.name}: {describe_run(job.planned.config)}{targets}")
+        print(f"\n{len(runs)} runs. Their settings are valid. No data was read, and nothing was written.")
+        return
+    records = reproduce(runs, out, data_dir, say)
+
+    from ..report import build_report
+
+    print()
+    publish(build_report(records, [], out, args.name), out, args.name)
+
+
+def declare_report(commands: Commands) -> None:
+    command = add_parser(commands, "report", "Summarise stored runs beside the papers' figures.")
+    command.add_argument("dir", type=Path, metavar="DIR", help="a folder that holds runs, at any depth")
+    command.add_argument("--out", type=Path, metavar="DIR", help="the folder for the report; default: the same one")
+    command.set_defaults(handler=report)
+
+
+def report(args: argparse.Namespace) -> None:
+    root = args.dir.expanduser()
+    if not root.is_dir():
+        raise KitError(f"{root} is not a folder. Give one that holds runs, at any depth.")
+
+    from ..records import find_records
+    from ..report import build_report
+
+    records, problems = find_records(root)
+    if not records:
+        advice = f"{root} holds no readable result.json. Give a folder that `c2asr run` or `c2asr table` wrote into."
+        raise KitError("\n".join([advice, *problems]))
+    publish(build_report(records, problems, root), args.out or root, "report")
+
+
+def publish(content: "Report", out: Path, stem: str) -> None:
+    from ..report import as_text, write_report
+
+    try:
+        say(as_text(content))
+    finally:  # the files are wanted even if the reader of a pipe has left
+        first, *others = write_report(content, out, stem)
+    print(f"\nThe report is in {first}, and beside it as {', '.join(path.suffix for path in others)}")

@@ -1,0 +1,7 @@
+"""`c2asr sweep`."""
+
+from .arguments import Commands
+
+
+def declare_sweep(commands: Commands) -> None:
+    pass
