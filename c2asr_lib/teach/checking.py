@@ -1,0 +1,148 @@
+"""Checking a student's answer, and saying what is left to do."""
+
+import random
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any, Literal
+
+import numpy as np
+import torch
+
+from ..errors import KitError, look_up, unknown
+from .exercises import EXERCISES, exercises_of
+from .exercises.exercise import Exercise, Function, unfitted
+from .exercises.trials import Mistake, Unsolved
+from .exercises.values import shortened
+
+Status = Literal["passed", "wrong", "unsolved"]
+
+_HEADLINES = {"passed": "✓ {} passes.", "wrong": "✗ {} is not right yet.", "unsolved": "○ {} is not solved yet."}
+_PRINTED_LINES = 5
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Status
+    hint: str = ""
+    evidence: tuple[str, ...] = ()
+
+
+# The last answer to each exercise that this kernel checked.
+_checked: dict[str, tuple[Function, Status]] = {}
+
+
+def check(function: Function) -> Function:
+    """Try an exercise's answer on small cases, and print the verdict. Use it as `fn = teach.check(fn)`.
+
+    Returns the answer if it passes, and otherwise the kit's version, so that the lesson can carry on.
+    """
+    exercise, answer = _exercise_of(function), unfitted(function)
+    name = exercise.name
+    if answer is exercise.solution and name in _checked:  # the cell is run again, on what it returned last time
+        answer = _checked[name][0]
+    if (own := _try(exercise, exercise.solution)).status != "passed":
+        lines = [f"The kit's own {name} fails its check. Undo any change to it, or install the kit again."]
+        raise KitError("\n  ".join([*lines, *own.evidence, own.hint]))
+
+    verdict = judge(exercise, answer)
+    _checked[name] = answer, verdict.status
+    print(_HEADLINES[verdict.status].format(name))
+    if verdict.status == "passed":
+        return exercise.fitted(answer)
+    for line in (*verdict.evidence, verdict.hint, "The lesson carries on with the kit's version."):
+        print(f"  {line}")
+    return exercise.solution
+
+
+def report(lesson: str) -> None:
+    """Print which of the lesson's exercises pass and which are left, by the checks run so far."""
+    names = [exercise.name for exercise in exercises_of(lesson)]
+    if not names:
+        print("This lesson has no exercises.")
+        return
+    statuses = {name: _checked[name][1] if name in _checked else None for name in names}
+    left = [name for name in names if statuses[name] != "passed"]
+    for name, status in statuses.items():
+        print(_HEADLINES[status].format(name) if status else f"○ {name} has not been checked yet.")
+    if left:
+        print(f"Exercises passed: {len(names) - len(left)} of {len(names)}. Left to do: {', '.join(left)}.")
+    else:
+        print(f"All {len(names)} exercises pass.")
+
+
+def judge(exercise: Exercise, answer: Function) -> Verdict:
+    """The verdict on an answer that has to be the student's own work."""
+    with _calls_to(exercise.solution) as calls:
+        verdict = _try(exercise, answer)
+    if calls or answer is exercise.solution:
+        return Verdict("unsolved", f"This is the kit's own {exercise.name}, or calls it. Write it yourself.")
+    return verdict
+
+
+def _exercise_of(function: Any) -> Exercise:
+    if not callable(function):
+        if isinstance(function, str) and function not in EXERCISES:
+            raise unknown("exercise", function, EXERCISES)
+        example = function if isinstance(function, str) else "project"
+        raise KitError(
+            f"check takes the function itself, as in `{example} = teach.check({example})`, "
+            f"and was given a value of type {type(function).__name__}."
+        )
+    return look_up("exercise", getattr(function, "__name__", type(function).__name__), EXERCISES)
+
+
+def _try(exercise: Exercise, answer: Function) -> Verdict:
+    fitted = exercise.fitted(answer)
+    try:
+        with _same_draws(), torch.enable_grad(), warnings.catch_warnings(action="ignore"):
+            for trial in exercise.trials:
+                trial(fitted)
+    except Unsolved:
+        return Verdict("unsolved", "Replace `raise NotImplementedError` with your code. Run that cell, then this one.")
+    except Mistake as mistake:
+        evidence = (
+            f"Input:    {mistake.given}",
+            f"Expected: {mistake.expected}",
+            f"Got:      {mistake.got}",
+            *(f"Printed:  {shortened(line)}" for line in mistake.printed.splitlines()[:_PRINTED_LINES]),
+        )
+        return Verdict("wrong", f"Hint:     {mistake.hint or exercise.hint}", evidence)
+    return Verdict("passed")
+
+
+@contextmanager
+def _same_draws() -> Iterator[None]:
+    """A random answer gets the same verdict each time, and the lesson's own draws are not disturbed."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)  # torch.manual_seed would reseed the GPUs too
+            random.seed(0)
+            np.random.seed(0)
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+
+
+@contextmanager
+def _calls_to(function: Function) -> Iterator[set[str]]:
+    """A set that is empty unless the block calls the function, by whatever name or route."""
+    seen: set[str] = set()
+
+    def note(frame: FrameType, event: str, _: Any) -> None:
+        if frame.f_code is function.__code__:
+            seen.add(event)
+
+    if sys.getprofile() is not None:  # a profiler is running, and could not be put back
+        yield seen
+        return
+    sys.setprofile(note)
+    try:
+        yield seen
+    finally:
+        sys.setprofile(None)

@@ -1,0 +1,31 @@
+"""The trials that `symmetric_similarity` shares with `simsiam_loss`, which is a multiple of it."""
+
+from collections.abc import Sequence
+
+from .exercise import Trial
+from .trials import Case, Gradients, floats
+
+# Across the views the cosines are 0.96 and 0 one way, and 0.6 and 0.8 the other: S = 0.48 + 0.7.
+_TWO_IMAGES = tuple(map(floats, ([[3, 4], [1, 0]], [[0, 2], [4, 3]], [[-4, 3], [2, 0]], [[4, 3], [0, 2]])))
+_ONE_IMAGE = tuple(map(floats, ([[1, 2, 2]], [[0, 3, 4]], [[0, 0, 5]], [[-2, -1, -2]])))
+
+
+def similarity_trials(output: str, target: str, scale: float, own_slips: Sequence[tuple[float, str]]) -> list[Trial]:
+    crossed = f"Compare across the views: {output}1 with {target}2, and {output}2 with {target}1."
+    slips = [
+        (0.5 + 0.6, crossed),
+        *((value, f"Only one of the two terms is there. {crossed}") for value in (0.48, 0.7, 0.96, 1.4)),
+        (12 + 7, "Those are dot products. A cosine also divides by the lengths of both rows."),
+        (2 * 1.18, "That sums over the images. Take the mean."),
+        ((3 / 10**0.5 + 5 / 13**0.5 + 2 / 20**0.5) / 2, "The cosines were taken down the columns. Use dim=1."),
+    ]
+    leak = "The value is right, but a gradient flows into the target `{0}`. Stop it with {0}.detach()."
+    return [
+        Case(_TWO_IMAGES, scale * 1.18, [*own_slips, *((scale * value, hint) for value, hint in slips)]),
+        Case(_ONE_IMAGE, scale * (-8 / 9 + 0.8)),
+        Gradients(
+            _TWO_IMAGES,
+            flowing=[f"{output}1", f"{output}2"],
+            stopped={name: leak.format(name) for name in (f"{target}1", f"{target}2")},
+        ),
+    ]
