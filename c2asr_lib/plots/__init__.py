@@ -1,7 +1,7 @@
 """Results or arrays in, a matplotlib Figure out. Nothing here trains, and nothing needs a display."""
 
 from .accuracy import accuracy_maps, comparison, curves, task_curves
-from .arrays import correlations, descent_paths, lines
+from .arrays import correlations, descent_paths, lines, similarities
 from .diagrams import continuity_diagram, fast_slow_diagram, objectives_diagram, remedies_diagram
 from .images import image_rows
 from .stability import buffer_ranks, histograms, stability_scatter, stability_tsne
@@ -20,6 +20,7 @@ __all__ = [
     "lines",
     "objectives_diagram",
     "remedies_diagram",
+    "similarities",
     "stability_scatter",
     "stability_tsne",
     "task_curves",

@@ -14,7 +14,7 @@ from ..errors import KitError, unknown
 from ..results import CONTROLS, Result, show
 from .style import literal, panels, series
 
-Runs = Sequence[Result] | Mapping[str, Result]  # a dict gives the runs names of your own
+Runs = Sequence[Result] | Mapping[str, Result | Sequence[Result]]  # a dict names each run, or each group of seeds
 
 
 def accuracy_maps(results: Runs) -> Figure:
@@ -129,7 +129,9 @@ def curves(result: Result, plotted: Mapping[str, Mapping[str, str]]) -> Figure:
 
 def _named(runs: Runs) -> tuple[list[str], list[Result]]:
     if isinstance(runs, Mapping):
-        return [literal(name) for name in runs], list(runs.values())
+        groups = {name: [group] if isinstance(group, Result) else group for name, group in runs.items()}
+        pairs = [(literal(name), result) for name, group in groups.items() for result in group]
+        return [name for name, _ in pairs], [result for _, result in pairs]
     return [literal(result.config.method) for result in runs], list(runs)
 
 

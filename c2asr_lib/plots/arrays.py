@@ -1,6 +1,7 @@
 """Figures of plain numbers."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor
 from .style import as_array, literal, panels, series
 
 
-def lines(x: Sequence[float], x_label: str, plotted: Mapping[str, Mapping[str, Sequence[float]]]) -> Figure:
+def lines(x: Sequence[Any], x_label: str, plotted: Mapping[str, Mapping[str, Sequence[float]]]) -> Figure:
     """`plotted` maps each panel's y label to {legend entry: one value for each of `x`}."""
     figure, axes = panels(len(plotted), (4.8, 3.4) if len(plotted) > 1 else (6.5, 3.6))
     for axis, (label, named) in zip(axes, plotted.items(), strict=True):
@@ -30,6 +31,21 @@ def correlations(matrices: Mapping[str, Tensor]) -> Figure:
         image = axis.imshow(np.abs(as_array(matrix)), cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
         axis.set(title=literal(title), xlabel="dimension of view B", ylabel="dimension of view A")
     figure.colorbar(image, ax=axes, label="size of the correlation")
+    return figure
+
+
+def similarities(matrices: Mapping[str, Tensor], classes: Sequence[object]) -> Figure:
+    """Cosines [n, n] between images that are sorted by class, on one scale. `classes` names each image's."""
+    arrays = {title: as_array(matrix) for title, matrix in matrices.items()}
+    lowest = min(float(np.quantile(values, 0.02)) for values in arrays.values())
+    middles = {literal(name): np.mean([i for i, other in enumerate(classes) if other == name]) for name in classes}
+    figure, axes = panels(len(arrays), (4.3, 3.9))
+    for axis, (title, values) in zip(axes, arrays.items(), strict=True):
+        image = axis.imshow(values, cmap="Blues", vmin=lowest, vmax=1, interpolation="nearest")
+        axis.set_xticks(list(middles.values()), list(middles), rotation=90 * (max(map(len, middles)) > 2))
+        axis.set_yticks(list(middles.values()), list(middles))
+        axis.set(title=literal(title), xlabel="images, by class", ylabel="images, by class")
+    figure.colorbar(image, ax=axes, label="cosine between the features", extend="min")
     return figure
 
 

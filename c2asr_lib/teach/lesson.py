@@ -1,6 +1,5 @@
 """A notebook's parameters, applied to everything that it runs and draws."""
 
-import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,40 +7,39 @@ from typing import Any
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from ..config import Checked, Config
+from ..config import Config
 from ..configure import Method, configure, find_method
 from ..data import Augment, Batch, Stream, load_stream, split_classes
 from ..errors import KitError, notice, unknown
 from ..evaluate import extract
 from ..experiments import run
-from ..files import writable_folder
+from ..files import writable_folder, write_atomically
 from ..learner import Learner
 from ..methods import METHODS
 from ..models import evaluating
 from ..online.protocol import strong_view
 from ..results import Result, summary_table
 from ..runner import build_learner
+from .checking import report
+from .exercises.exercise import Function
+from .parameters import METHOD_KEYS, convert, injected
+from .pictures import as_png, show_picture, show_slider
+from .substitution import substituted
 
 # The method whose settings a lesson describes, where it is not C²ASR.
-_SUBJECTS = {"00_forgetting": "finetune", "01_ssl_objectives": "finetune", "06_dualnet": "dualnet"}
-_METHOD_KEYS = {key for method in METHODS.values() for key in method.Settings.model_fields}
-
-
-def convert(overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """Each value as its key's declared type. A key may belong to Config, or to any built-in method."""
-    known = (Config.model_fields.keys() | _METHOD_KEYS) - {"method", "preset", "settings"}
-    converted = {}
-    for key, value in overrides.items():
-        if key not in known:
-            raise unknown("key", key, known)
-        owners: list[type[Checked]] = [Config, *(method.Settings for method in METHODS.values())]
-        owner = next(owner for owner in owners if key in owner.model_fields)
-        converted[key] = getattr(owner.parse({key: value}), key)
-    return converted
+_SUBJECTS = {
+    "00_forgetting": "finetune",
+    "01_ssl_objectives": "finetune",
+    "06_dualnet": "dualnet",
+    "08_your_own_method": "finetune",
+}
 
 
 class Lesson:
-    """Checks the parameters at once. `overrides` holds any further keys; each run takes those that it knows."""
+    """Checks the parameters at once.
+
+    `overrides` holds any further keys, to which papermill's are added. Each run takes those that it knows.
+    """
 
     def __init__(
         self,
@@ -56,12 +54,15 @@ class Lesson:
     ) -> None:
         if not isinstance(overrides, Mapping | None):
             raise KitError(f"overrides={overrides!r} is not a dict. With papermill, use -y 'overrides: {{epochs: 5}}'.")
+        # papermill reads a folder called 2025 as a number.
+        out_dir, data_dir = (None if folder in (None, "") else str(folder) for folder in (out_dir, data_dir))
         self._name, self._preset, self._data_dir = name, preset, data_dir
         self._subject = _SUBJECTS.get(name, "c2asr")
-        self._changes = convert({"seed": seed, **({"device": device} if device else {}), **(overrides or {})})
+        hardware = {} if device in (None, "") else {"device": device}
+        self._changes = convert({"seed": seed, **hardware, **(overrides or {}), **injected()})
         if "labels" in METHODS[self._subject].needs and self._changes.pop("objective", "supervised") != "supervised":
             notice(f"{name} trains on labels, so the objective that you chose does not apply to it.")
-        self.config = configure(self._subject, preset, self._changes_for(self._subject))
+        self.config = self._config_with({})
         if len(split_classes(self.config)) < 2:
             raise KitError("The lessons need a stream of at least two tasks. Raise tasks or stop_after.")
         if not self.config.settings.get("stability_selection", True):
@@ -69,22 +70,30 @@ class Lesson:
         self._figures = writable_folder(Path(out_dir) / "figures") if out_dir else None
 
     def _changes_for(self, method: Method) -> dict[str, Any]:
-        foreign = _METHOD_KEYS - find_method(method).Settings.model_fields.keys()
+        foreign = METHOD_KEYS - find_method(method).Settings.model_fields.keys()
         return {key: value for key, value in self._changes.items() if key not in foreign}
+
+    def _config_with(self, changes: Mapping[str, Any]) -> Config:
+        return configure(self._subject, self._preset, {**self._changes_for(self._subject), **changes})
 
     def stream(self, **changes: Any) -> Stream:
         """The tasks that `run` trains on."""
-        config = configure(self._subject, self._preset, self._changes_for(self._subject) | changes)
-        return load_stream(config, self._data_dir)
+        return load_stream(self._config_with(changes), self._data_dir)
 
-    def view(self, images: Tensor, stream: Stream) -> Tensor:
+    def view(self, images: Tensor, stream: Stream, **changes: Any) -> Tensor:
         """One random view of each image, as training draws it but not normalised, for looking at."""
         draw = strong_view if self._subject == "dualnet" else Augment.for_run
-        return draw(self.config, stream.spec).distort(images)
+        return draw(self._config_with(changes), stream.spec).distort(images)
 
-    def run(self, method: Method, **changes: Any) -> Result:
-        """`c2asr_lib.run` with the lesson's parameters, less those that belong to another method."""
-        return run(method, self._preset, data_dir=self._data_dir, **self._changes_for(method) | changes)
+    def run(self, method: Method, using: Sequence[Function] = (), **changes: Any) -> Result:
+        """`c2asr_lib.run` with the lesson's parameters, less those that belong to another method.
+
+        using: answers to exercises, which this run calls in place of the library's functions.
+        """
+        if using and changes.get("out"):
+            raise KitError("A stored result would not say that it came from your functions. Leave out `out`.")
+        with substituted(using):
+            return run(method, self._preset, data_dir=self._data_dir, **self._changes_for(method) | changes)
 
     def untrained(self, method: Method, stream: Stream) -> Learner:
         """The learner that `run` starts from."""
@@ -105,10 +114,21 @@ class Lesson:
 
     def show(self, figure: Figure, name: str, description: str) -> None:
         """Display the figure with a description for screen readers, and save it if there is an `out_dir`."""
-        from IPython.display import Image, display
+        show_picture(self._saved(as_png(figure), name), description)
 
-        png = io.BytesIO()
-        figure.savefig(png, format="png", dpi=100, bbox_inches="tight")
+    def slider(self, label: str, figures: Mapping[Any, Figure], name: str, description: str, still: Any) -> None:
+        """Display a slider over the keys of `figures`. It starts at `still`, which is also what a page shows."""
+        if still not in figures:
+            raise unknown("slider position", still, map(str, figures))
+        frames = {str(position): as_png(figure) for position, figure in figures.items()}
+        self._saved(frames[str(still)], name)
+        show_slider(label, frames, str(still), description)
+
+    def exercises_left(self) -> None:
+        """Print which of the lesson's exercises have passed their checks, and which are left."""
+        report(self._name)
+
+    def _saved(self, png: bytes, name: str) -> bytes:
         if self._figures:
-            (self._figures / f"{self._name}-{name}.png").write_bytes(png.getvalue())
-        display(Image(png.getvalue(), alt=description))
+            write_atomically(self._figures / f"{self._name}-{name}.png", png)
+        return png

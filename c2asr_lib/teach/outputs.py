@@ -5,6 +5,22 @@ from typing import Any
 
 import nbformat
 
+WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+
+
+def tidy(notebook: nbformat.NotebookNode) -> None:
+    settle_progress_bars(notebook)
+    keep_stills(notebook)
+
+
+def keep_stills(notebook: nbformat.NotebookNode) -> None:
+    """Leave each slider's still picture. Without its kernel, a stored widget would show as an error."""
+    notebook.metadata.pop("widgets", None)
+    for cell in notebook.cells:
+        for output in cell.get("outputs", []):
+            if "image/png" in output.get("data", {}):
+                output.data.pop(WIDGET_VIEW, None)
+
 
 def settle_progress_bars(notebook: nbformat.NotebookNode) -> None:
     """Keep only the last state of each bar, as a terminal would."""

@@ -66,11 +66,11 @@ def test_only_the_registry_imports_a_method():
         (
             ".plots",
             "accuracy_maps buffer_ranks comparison continuity_diagram correlations curves descent_paths "
-            "fast_slow_diagram histograms image_rows lines objectives_diagram remedies_diagram stability_scatter "
-            "stability_tsne task_curves",
+            "fast_slow_diagram histograms image_rows lines objectives_diagram remedies_diagram similarities "
+            "stability_scatter stability_tsne task_curves",
         ),
         (".stability", "centrality mismatch stability_score"),
-        (".teach", "Lesson"),
+        (".teach", "Lesson check"),
     ],
 )
 def test_the_public_names(module, names):

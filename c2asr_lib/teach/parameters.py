@@ -1,0 +1,57 @@
+"""Reading a notebook's parameters: papermill's additions, and each value as its declared type."""
+
+import ast
+import contextlib
+import re
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from ..config import Checked, Config
+from ..errors import unknown
+from ..methods import METHODS
+
+DECLARED = ("preset", "seed", "device", "out_dir", "data_dir", "overrides")
+METHOD_KEYS = {key for method in METHODS.values() for key in method.Settings.model_fields}
+_KEYS = (Config.model_fields.keys() | METHOD_KEYS) - {"method", "preset", "settings"}
+
+
+def convert(overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Each value as its key's declared type. A key may belong to Config, or to any built-in method."""
+    converted = {}
+    for key, value in overrides.items():
+        if key not in _KEYS:
+            raise unknown("key", key, _KEYS)
+        owners: list[type[Checked]] = [Config, *(method.Settings for method in METHODS.values())]
+        owner = next(owner for owner in owners if key in owner.model_fields)
+        converted[key] = getattr(owner.parse({key: value}), key)
+    return converted
+
+
+def injected() -> dict[str, Any]:
+    """The settings that papermill gave beyond the declared parameters. It only warns of a mistyped one."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if shell is None:
+        return {}
+    for source in reversed(shell.history_manager.input_hist_parsed):
+        if source.startswith("# Parameters\n"):  # how papermill heads its cell
+            return _settings_in(source, shell.user_ns)
+        if re.match(r"(?ms)preset = .*^overrides = ", source):  # the lesson's own cell has run since
+            break
+    return {}
+
+
+def _settings_in(source: str, namespace: Mapping[str, Any]) -> dict[str, Any]:
+    settings = {}
+    for statement in ast.parse(source).body:
+        if not isinstance(statement, ast.Assign):
+            continue
+        name = ast.unparse(statement.targets[0])
+        if name in DECLARED or name.startswith("PAPERMILL_"):
+            continue
+        if name not in _KEYS:
+            raise unknown("parameter", name, {*DECLARED, *_KEYS})
+        settings[name] = namespace.get(name)
+        with contextlib.suppress(ValueError):  # the literal is safer, since a later cell may reuse the name
+            settings[name] = ast.literal_eval(statement.value)
+    return settings
