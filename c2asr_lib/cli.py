@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from . import __version__
 from .commands import DECLARATIONS
-from .errors import KitError
+from .errors import Interrupted, KitError
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -32,6 +32,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (KitError, OSError) as error:
         print(f"c2asr: error: {error}", file=sys.stderr)
         return 2 if isinstance(error, KitError) else 1
+    except Interrupted as interruption:
+        print(f"c2asr: {interruption}", file=sys.stderr)
+        return 128 + interruption.signal
     except KeyboardInterrupt:
         print("c2asr: interrupted", file=sys.stderr)
         return 130

@@ -18,6 +18,18 @@ class Diverged(KitError):
     """The loss or the features stopped being finite. A search over settings carries on past it."""
 
 
+class Busy(KitError):
+    """Another live process is running in the folder. Nothing was changed."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal ended the command."""
+
+    def __init__(self, message: str, signal: int) -> None:
+        super().__init__(message)
+        self.signal = signal
+
+
 class Paused(Exception):
     """The run was asked to stop, and has saved a checkpoint. The same call carries on from it."""
 

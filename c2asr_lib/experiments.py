@@ -2,21 +2,24 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from . import run_folder
+from .checkpoint import Keeper, parse_interval
 from .config import Config
 from .configure import Method, configure, find_method
-from .data import UNLABELLED, Stream, load_stream
+from .curves import Curves, erase_curves
+from .data import DATASETS, UNLABELLED, Stream, load_stream
 from .encoder import encoder_of, load_encoder
-from .errors import KitError, notice
-from .files import writable_folder
+from .errors import KitError, Paused, notice
 from .hardware import find_device
 from .learner import Learner
-from .progress import ProgressBar, describe_duration, estimate_seconds
+from .progress import Progress, describe_duration, estimate_seconds
+from .provenance import DATA, describe_environment, differences, digest, settings_of
 from .results import ENCODER_FILE, FILE_NAME, Result
-from .runner import Event, train
+from .runner import Event, Plan, train
 from .scoring import COLLAPSED_BELOW
 
 
@@ -28,39 +31,86 @@ def run(
     data_dir: str | Path | None = None,
     progress: bool = True,
     after_task: Callable[[int, Learner], object] | None = None,
+    stop: Callable[[], object] | None = None,
+    save_every: float | None = None,
+    tensorboard: bool = False,
     **changes: Any,
 ) -> Result:
     """Train `method`, a name or a Learner subclass, and score it after every task.
 
-    out: a folder for result.json and encoder.pt. If it already holds this very run, that result is returned.
+    out: a folder for result.json and encoder.pt. If it already holds this very run, that result is returned,
+        and if it holds this run's checkpoint, the run carries on from there.
     data_dir: where the dataset's files are. Without it, they are downloaded to the user's cache.
     after_task: called with the task's index and the learner, once that task has been scored.
+    stop: asked after each step and between tasks. If it says True, the run saves a checkpoint and raises Paused.
+    save_every: the seconds between checkpoints within a task. The default is 60, or more if saving is slow.
+    tensorboard: write curves to `out`/tensorboard.
     changes: any key of Config or of the method's Settings, such as `seed=3` or `repulsion=False`.
     """
-    learner = find_method(method)
+    learner, save_every = find_method(method), parse_interval(save_every)
     config = configure(method, preset, changes)
-    if out is not None and (Path(out).expanduser() / FILE_NAME).exists():
-        return _finished_run(Path(out).expanduser(), config)
-    stream = as_met_by(learner, config, load_stream(config, data_dir))
-    folder = None if out is None else writable_folder(out)
-    _give_notices(learner, config, stream)
+    watchers = _Watchers(progress, tensorboard, after_task)
+    if out is None:
+        if stop is not None or save_every is not None or tensorboard:
+            raise KitError("stop, save_every and tensorboard need a folder to write to. Give out= as well.")
+        stream = as_met_by(learner, config, load_stream(config, data_dir))
+        return _train(learner, config, stream, describe_environment(config, stream), watchers, None)
 
-    with closing(ProgressBar(config, stream, show=progress)) as bar:
+    folder = Path(out).expanduser()
+    if not (folder / FILE_NAME).exists():
+        with run_folder.claimed(folder):
+            if not (folder / FILE_NAME).exists():  # another process may have finished it meanwhile
+                with run_folder.starting_point(folder, settings_of(config)) as start:
+                    stream = as_met_by(learner, config, load_stream(config, data_dir))
+                    run_folder.admit(folder, start, describe_environment(config, stream))
+                    keeper = Keeper(folder, start, save_every, stop)
+                    return _train(learner, config, stream, start.environment, watchers, keeper)
+    return _finished_run(folder, config, data_dir)
+
+
+@dataclass(frozen=True)
+class _Watchers:
+    progress: bool
+    tensorboard: bool
+    after_task: Callable[[int, Learner], object] | None
+
+
+def _train(
+    learner: type[Learner],
+    config: Config,
+    stream: Stream,
+    environment: dict[str, Any],
+    watchers: _Watchers,
+    keeper: Keeper | None,
+) -> Result:
+    _give_notices(learner, config, stream)
+    if keeper and keeper.start.state is None:
+        erase_curves(keeper.folder)
+    curves = Curves(keeper.folder, Plan(config, stream)) if keeper and watchers.tensorboard else None
+    with closing(Progress(config, stream, watchers.progress, keeper.folder if keeper else None)) as progress:
 
         def listen(event: Event) -> None:
-            bar.update(event)
+            progress.update(event)
+            if curves:
+                curves.update(event)
             if event.spread is not None and event.spread < COLLAPSED_BELOW:
-                bar.interrupt(
+                progress.interrupt(
                     f"The encoder has collapsed after task {event.stage + 1}: its outputs hardly differ between "
                     f"images (spread {event.spread:.3f}). Try a lower lr or weight_decay."
                 )
-            if after_task and event.kind == "scored":
-                after_task(event.stage, event.learner)
+            if watchers.after_task and event.kind == "scored":
+                watchers.after_task(event.stage, event.learner)
 
-        result = train(learner, config, stream, listen)
-    result = replace(result, encoder=encoder_of(result.learner, stream.tasks))
-    if folder:
-        result.save(folder)
+        try:
+            result = train(learner, config, stream, listen, keeper)
+        except (KitError, Paused) as ending:
+            progress.record(str(ending))
+            raise
+    if keeper and (earlier := keeper.start.journal.earlier_environments):
+        environment = environment | {"earlier": earlier}
+    result = replace(result, environment=environment, encoder=encoder_of(result.learner, stream.tasks))
+    if keeper:
+        run_folder.complete(keeper.folder, result)
     return result
 
 
@@ -71,12 +121,18 @@ def as_met_by(learner: type[Learner], config: Config, stream: Stream) -> Stream:
     return _withhold_labels(stream, config) if config.labelled_fraction < 1 else stream
 
 
-def _finished_run(folder: Path, config: Config) -> Result:
+def _finished_run(folder: Path, config: Config, data_dir: str | Path | None) -> Result:
     stored = Result.load(folder)
-    old, new = stored.config.flat(), config.flat()
-    differences = [f"{key} is {old[key]!r}, not {new[key]!r}" for key in new if old.get(key, new[key]) != new[key]]
-    if differences:
-        raise KitError(f"{folder} holds a different run: {'; '.join(differences)}. Choose another folder.")
+    if unlike := differences(settings_of(stored.config), settings_of(config)):
+        raise KitError(f"{folder} holds a different run: {'; '.join(unlike)}. Choose another folder.")
+    # A built-in dataset does not change, and may be large or no longer here.
+    may_differ = config.dataset not in DATASETS and DATA in stored.environment
+    if may_differ and digest(load_stream(config, data_dir)) != stored.environment[DATA]:
+        raise KitError(
+            f"{folder} holds a run on other data: the images in {config.dataset} or their labels have changed "
+            "since. Choose another folder."
+        )
+    run_folder.tidy(folder)
     notice(f"{folder} already holds this run, so it was not repeated.")
     try:
         return replace(stored, encoder=load_encoder(folder)) if (folder / ENCODER_FILE).exists() else stored

@@ -1,10 +1,14 @@
 """Where the kit's own files are, and how it writes the user's."""
 
+import glob
 import hashlib
 import os
 import re
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from .errors import KitError
 
@@ -29,17 +33,36 @@ def writable_folder(path: str | Path) -> Path:
     return folder
 
 
-def write_atomically(path: Path, content: str | bytes) -> None:
+@contextmanager
+def atomic_file(path: Path) -> Iterator[BinaryIO]:
     """Leave either the old file or the whole new one, whatever happens during the write."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
         with partial.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    with atomic_file(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+def remove_partial_files(path: Path) -> None:
+    """What kills during writes of `path` have left. No other process may be writing it."""
+    for partial in path.parent.glob(f".{glob.escape(path.name)}.*.part"):
+        partial.unlink(missing_ok=True)
+
+
+def cannot_save(path: Path, error: OSError) -> KitError:
+    return KitError(
+        f"Cannot write {path}: {error.strerror or error}. The last checkpoint is unharmed. Make room or mend the "
+        "folder, and the same run carries on from it."
+    )
 
 
 def portable_name(text: str) -> str:

@@ -1,7 +1,12 @@
 """Telling the user how long a run will take, and how far it has come."""
 
+import os
 import sys
 import time
+from contextlib import suppress
+from pathlib import Path
+from statistics import fmean
+from typing import Any
 
 from tqdm import tqdm
 
@@ -9,42 +14,124 @@ from .config import Config
 from .data import Stream
 from .errors import notice
 from .hardware import private_randomness
-from .learner import Learner
-from .runner import Event, planned_batches
+from .learner import Learner, Terms
+from .runner import Event, Plan
+
+LOG_FILE = "run.log"
 
 _PROBE_IMAGES = 32
+_LINE_EVERY = 30.0  # seconds
+_WARM_UP = 10.0  # for this many seconds after a resume, the earlier pace is the better guide
+_BAR_WIDTH = 100
 
 
-class ProgressBar:
-    """One bar for the whole run, in plain text, so that it shows alike in a terminal, Jupyter and HTML."""
+class Progress:
+    """A bar on a terminal or in a notebook, and plain lines anywhere else. The lines also go to the folder's log."""
 
-    def __init__(self, config: Config, stream: Stream, show: bool) -> None:
-        self._name, self._stages = config.method, len(stream.stages)
-        live = sys.stderr.isatty() or "ipykernel" in sys.modules
-        self._bar = tqdm(
-            total=planned_batches(config, stream),
-            desc=self._name,
-            unit="step",
-            ncols=100,
-            mininterval=1 if live else 30,
-            maxinterval=60,
-            disable=not show,
-        )
+    def __init__(self, config: Config, stream: Stream, show: bool, folder: Path | None) -> None:
+        self._name, self._plan = config.method, Plan(config, stream)
+        self._log = folder / LOG_FILE if folder else None
+        live = sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel")
+        self._show_bar, self._show_lines = show and live, show and not live
+        self._bar: _Bar | None = None
+        self._terms: Terms = {}  # the latest there were: a batch without labels may have none
 
     def update(self, event: Event) -> None:
-        where = f"{self._name}, task {event.stage + 1}/{self._stages}" if self._stages > 1 else self._name
-        finishing = event.kind == "trained"
-        self._bar.set_description(f"{where}, scoring" if finishing else where, refresh=finishing)
-        if event.kind == "step":
-            self._bar.update()
+        journal, stages = event.journal, len(self._plan.per_stage)
+        done, now = self._plan.done(journal), time.monotonic()
+        task = f"{self._name}, task {min(event.stage + 1, stages)}/{stages}"
+        if event.kind == "started":
+            self._start(event, done, now)
+        elif event.kind == "step":
+            self._terms, self._steps = event.terms or self._terms, self._steps + 1
+            if now >= self._next_line:
+                self._next_line = now + _LINE_EVERY
+                step = f"step {journal.step}/{self._plan.per_stage[event.stage]}"
+                self._line(f"{task}, {step}, loss {self._loss(event.learner)}, {self._left(done, now)} left")
+        elif event.kind == "scored":
+            accuracy = fmean(score for score in journal.matrix[-1] if score is not None)
+            summary = f"loss {self._loss(event.learner)}, accuracy {accuracy:.1f}, {self._left(done, now)} left"
+            self._line(f"{task}, scored after step {journal.step}, {summary}")
+
+        if self._bar is not None:
+            where, finishing = task if stages > 1 else self._name, event.kind == "trained"
+            self._bar.set_description(f"{where}, scoring" if finishing else where, refresh=finishing)
+            if done > self._bar.n:
+                self._bar.update(done - self._bar.n)
 
     def interrupt(self, message: str) -> None:
         """Give a notice on a line of its own."""
+        self.record(message)
         with tqdm.external_write_mode(file=sys.stderr):
             notice(message)
 
+    def record(self, message: str) -> None:
+        """In the log alone."""
+        self._append(_stamped(message))
+
     def close(self) -> None:
-        self._bar.close()
+        if self._bar is not None:
+            self._bar.close()
+
+    def _start(self, event: Event, done: int, now: float) -> None:
+        self._started = self._next_line = now
+        self._steps, self._earlier_pace = 0, event.journal.seconds / done if done else None
+        if done:
+            self.interrupt(f"Carrying on after {self._plan.describe(event.journal)}.")
+        if self._show_bar:
+            self._bar = _Bar(self._name, self._plan.total, done, self._earlier_pace)
+
+    def _left(self, done: int, now: float) -> str:
+        elapsed = now - self._started
+        pace = elapsed / max(1, self._steps)
+        if self._earlier_pace and (elapsed < _WARM_UP or not self._steps):
+            pace = self._earlier_pace
+        return tqdm.format_interval(pace * (self._plan.total - done))
+
+    def _loss(self, learner: Learner) -> str:
+        value = self._terms.get(learner.objective.term, next(iter(self._terms.values()), None))
+        return "-" if value is None else f"{value.item():.4g}"
+
+    def _line(self, message: str) -> None:
+        line = _stamped(message)
+        self._append(line)
+        if self._show_lines:
+            with suppress(OSError):  # a reader that has gone must not cost the run
+                print(line, file=sys.stderr, flush=True)
+
+    def _append(self, line: str) -> None:
+        if self._log is None:
+            return
+        try:
+            with self._log.open("a", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+                file.write(f"{line}\n")
+        except OSError as error:
+            log, self._log = self._log, None
+            self.interrupt(f"Cannot write to {log}: {error.strerror}. The run goes on without a log.")
+
+
+def _stamped(message: str) -> str:
+    return f"{time.strftime('%Y-%m-%d %H:%M:%S')} {message}"
+
+
+class _Bar(tqdm):
+    """In plain text, so that it shows alike in a terminal, Jupyter and HTML."""
+
+    def __init__(self, name: str, total: int, done: int, earlier_pace: float | None) -> None:
+        self._earlier_rate, width = 1 / earlier_pace if earlier_pace else None, _BAR_WIDTH
+        with suppress(OSError, ValueError):  # a bar that wraps leaves a line behind at each update
+            if sys.stderr.isatty() and (columns := os.get_terminal_size(sys.stderr.fileno()).columns):
+                width = min(width, columns - 1)
+        # Without `nrows`, tqdm hides the bar on a terminal that reports no size.
+        super().__init__(
+            total=total, initial=done, desc=name, unit="step", ncols=width, nrows=24, mininterval=1, maxinterval=60
+        )
+
+    @property
+    def format_dict(self) -> dict[str, Any]:
+        """Until it has a rate of its own, a resumed bar goes by the earlier one."""
+        values = super().format_dict
+        return values | {"rate": values.get("rate") or self._earlier_rate}
 
 
 def estimate_seconds(method: type[Learner], config: Config, stream: Stream) -> float:

@@ -1,40 +1,63 @@
 """The only loop over tasks, epochs and batches. It holds no optimiser and prints nothing."""
 
 import math
-import platform
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 
-from . import __version__, scoring
+from . import scoring
+from .checkpoint import Journal, Keeper
 from .config import Config
-from .data import Batch, Spec, Stream, Task, batch_rows, batches_per_epoch
+from .data import Spec, Stream, batch_rows, batches_per_epoch
 from .early_stopping import EarlyStopping
-from .errors import Diverged
+from .errors import Diverged, KitError, Paused
 from .hardware import find_device, private_randomness, reseed
 from .learner import Learner, Terms
 from .results import Result
+from .resuming import Hooks, Resumable
+
+Kind = Literal["started", "step", "epoch", "trained", "scored"]
 
 
 @dataclass(frozen=True)
 class Event:
-    """The run has just finished one step, one stage's steps, or a whole stage with its scoring."""
+    """The run is about to take up its work, or has finished a step, an epoch, a stage's steps, or its scoring."""
 
-    kind: Literal["step", "trained", "scored"]
+    kind: Kind
     stage: int
     learner: Learner
+    journal: Journal
+    terms: Terms = field(default_factory=dict)  # of the step
     spread: float | None = None  # of the projections, once scored
 
 
 Listener = Callable[[Event], None]
 
 
-def planned_batches(config: Config, stream: Stream) -> int:
-    return config.epochs * sum(batches_per_epoch(len(stage), config.batch_size) for stage in stream.stages)
+class Plan:
+    """Counts steps through the whole run. Those that early stopping leaves out count as taken."""
+
+    def __init__(self, config: Config, stream: Stream) -> None:
+        self.per_stage = [config.epochs * batches_per_epoch(len(data), config.batch_size) for data in stream.stages]
+        self.total = sum(self.per_stage)
+
+    def done(self, journal: Journal) -> int:
+        if journal.phase in ("end", "score"):
+            return sum(self.per_stage[: journal.stage + 1])
+        return sum(self.per_stage[: journal.stage]) + journal.step
+
+    def describe(self, journal: Journal) -> str:
+        stages = len(self.per_stage)
+        if journal.phase == "train":
+            return f"step {journal.step}/{self.per_stage[journal.stage]} of task {journal.stage + 1}/{stages}"
+        if journal.phase != "begin":
+            return f"the last step of task {journal.stage + 1}/{stages}"
+        return f"the end of task {journal.stage}/{stages}"
 
 
 def build_learner(method: type[Learner], config: Config, spec: Spec) -> Learner:
@@ -45,55 +68,30 @@ def build_learner(method: type[Learner], config: Config, spec: Spec) -> Learner:
         return method(config, spec)
 
 
-def train(method: type[Learner], config: Config, stream: Stream, listener: Listener) -> Result:
-    """Train through the stream, scoring after each stage.
+def train(
+    method: type[Learner], config: Config, stream: Stream, listener: Listener, keeper: Keeper | None = None
+) -> Result:
+    """Train through the stream, scoring after each stage. With a keeper, start from its checkpoint and save more.
 
     The random state is reset for every phase and every step. So whatever else a method draws, all methods
     of a trial meet the same batches and the same views of them.
     """
-    device = find_device(config.device)
-    matrix: list[list[float | None]] = []
-    history: list[dict[str, float]] = []
-    updates: list[int] = []
-    spreads: list[float] = []
-    seconds = 0.0
-    with private_randomness(device), torch.enable_grad():
+    with private_randomness(find_device(config.device)), torch.enable_grad():
         learner = build_learner(method, config, stream.spec)
-        for stage, data in enumerate(stream.stages):
-            reseed(device, config.seed, "begin", stage)
-            learner.begin_task(stage)
-            learner.adopt_new_modules()
-            if stage == 0:
-                controls = scoring.controls(learner, stream.tasks)
+        journal = _Run(learner, stream, listener, keeper).finish()
 
-            started = time.perf_counter()
-            data = data.to(device)
-            history += _train_stage(learner, stage, data, stream.held_out_in(stage), listener)
-            updates.append(learner.updates - sum(updates))
-            listener(Event("trained", stage, learner))
-            reseed(device, config.seed, "end", stage)
-            learner.end_task(stage, data)
-            seconds += time.perf_counter() - started
-
-            last = stage == len(stream.stages) - 1
-            row, all_classes = scoring.scores(learner, stream.seen_after(stage), with_all_classes=last)
-            matrix.append([*row, *[None] * (len(stream.tasks) - len(row))])
-            spread = scoring.output_spread(learner, data)
-            spreads += [] if spread is None else [spread]
-            listener(Event("scored", stage, learner, spread))
-
-    banks = [len(task.train) for task in stream.tasks]
+    banks, spreads = [len(task.train) for task in stream.tasks], journal.spreads
     return Result(
         config=config,
-        accuracy_matrix=matrix,
-        all_class_accuracy=all_classes,
-        baselines={name: fmean(control.per_task) for name, control in controls.items()},
-        all_class_baselines={name: control.all_classes for name, control in controls.items()},
+        accuracy_matrix=journal.matrix,
+        all_class_accuracy=journal.all_classes,
+        baselines=journal.baselines,
+        all_class_baselines=journal.all_class_baselines,
         knn_k_used=[min(config.knn_k, size if config.setting == "task_aware" else sum(banks)) for size in banks],
-        updates=updates,
-        history=history,
-        train_seconds=round(seconds, 2),
-        environment=_describe_environment(learner),
+        updates=journal.updates,
+        history=journal.history,
+        train_seconds=round(journal.seconds, 2),
+        environment={},
         spread=spreads or None,
         collapsed=min(spreads) < scoring.COLLAPSED_BELOW if spreads else None,
         notes=list(stream.notes),
@@ -101,57 +99,143 @@ def train(method: type[Learner], config: Config, stream: Stream, listener: Liste
     )
 
 
-def _train_stage(
-    learner: Learner, stage: int, data: Batch, held_out: list[Task], listener: Listener
-) -> list[dict[str, float]]:
-    """Returns one entry of history per epoch."""
-    config = learner.config
-    per_epoch = batches_per_epoch(len(data), config.batch_size)
-    last_step = max(1, config.epochs * per_epoch - 1)
-    stopping = EarlyStopping(learner, config.patience) if config.patience else None
-    history = []
-    learner.train()
-    for epoch in range(config.epochs):
-        reseed(learner.device, config.seed, "epoch", stage, epoch)
-        learner.begin_epoch(epoch, data)
-        records = []
-        for step, rows in enumerate(batch_rows(len(data), config, stage, epoch), start=epoch * per_epoch):
-            reseed(learner.device, config.seed, "step", stage, step)
-            terms = learner.observe(data[rows.to(learner.device)], step / last_step)
-            records.append({name: value.detach() for name, value in terms.items()})
-            listener(Event("step", stage, learner))
-        history.append({"stage": stage, "epoch": epoch} | _epoch_means(records, stage, epoch * per_epoch))
-        if stopping:
-            accuracy = history[-1]["held_out_accuracy"] = fmean(scoring.scores(learner, held_out)[0])
-            if stopping.is_over(accuracy):
-                break
-    if stopping:
-        stopping.restore_best()
-    return history
+class _Run:
+    """Each phase reads its place from the journal, so a resumed run takes the very path of an unbroken one."""
+
+    def __init__(self, learner: Learner, stream: Stream, listener: Listener, keeper: Keeper | None) -> None:
+        self.learner, self.config, self.stream, self.listener = learner, learner.config, stream, listener
+        self.journal = keeper.start.journal if keeper else Journal()
+        self.saver = Resumable(learner, stream, keeper) if keeper else None
+        self.hooks = self.saver or Hooks(learner, stream)
+        self.stopping = self.saver.restore() if self.saver else None
+        self.unread: list[Terms] = []
+
+    def finish(self) -> Journal:
+        phases = {"begin": self._begin, "train": self._train, "end": self._end, "score": self._score}
+        self._tell("started")
+        while self.journal.stage < len(self.stream.stages):
+            self.data = self.hooks.data(self.journal.stage)
+            phases[self.journal.phase]()
+        return self.journal
+
+    def _begin(self) -> None:
+        learner, journal = self.learner, self.journal
+        self.hooks.call("begin_task", journal.stage)
+        if journal.stage == 0:
+            for name, control in scoring.controls(learner, self.stream.tasks).items():
+                journal.baselines[name] = fmean(control.per_task)
+                journal.all_class_baselines[name] = control.all_classes
+        self.stopping = EarlyStopping(learner, self.config.patience) if self.config.patience else None
+        learner.train()
+        journal.phase = "train"
+
+    def _train(self) -> None:
+        journal, is_over = self.journal, False
+        while journal.epoch < self.config.epochs and not is_over:
+            self._take_steps()
+            with self._timed():
+                is_over = self._close_epoch()
+        if self.stopping:
+            self.stopping.restore_best()
+        journal.updates.append(self.learner.updates - sum(journal.updates))
+        journal.phase, self.stopping = "end", None
+        self._checkpoint(due=True)  # end_task may be long, and cannot be paused
+        self._tell("trained")
+
+    def _take_steps(self) -> None:
+        """Those that are left of the epoch."""
+        learner, config, journal = self.learner, self.config, self.journal
+        batches = batch_rows(len(self.data), config, journal.stage, journal.epoch)
+        last_step = max(1, config.epochs * len(batches) - 1)
+        taken = journal.step - journal.epoch * len(batches)
+        if taken == 0:
+            with self._timed():
+                self.hooks.call("begin_epoch", journal.stage, journal.epoch)
+        for rows in batches[taken:]:
+            with self._timed():
+                reseed(learner.device, config.seed, "step", journal.stage, journal.step)
+                terms = learner.observe(self.data[rows.to(learner.device)], journal.step / last_step)
+                # Copies, since a method may log a tensor that it goes on to change.
+                self.unread.append({name: value.detach().clone() for name, value in terms.items()})
+                journal.step += 1
+                self._tell("step", terms=self.unread[-1])
+            self._checkpoint(may_pause=True)
+
+    def _close_epoch(self) -> bool:
+        """True if early stopping ends the stage."""
+        journal, is_over = self.journal, False
+        self._read_values()
+        entry: dict[str, float] = {"stage": journal.stage, "epoch": journal.epoch}
+        entry |= {name: float(f"{fmean(series):.5g}") for name, series in journal.values.items()}
+        if self.stopping:
+            held_out = self.stream.held_out_in(journal.stage)
+            entry["held_out_accuracy"] = fmean(scoring.scores(self.learner, held_out)[0])
+            is_over = self.stopping.is_over(entry["held_out_accuracy"])
+        journal.history.append(entry)
+        journal.epoch, journal.values = journal.epoch + 1, {}
+        self._tell("epoch")
+        return is_over
+
+    def _end(self) -> None:
+        with self._timed():
+            self.hooks.call("end_task", self.journal.stage)
+        self.journal.phase = "score"
+        self._checkpoint(may_pause=True)
+
+    def _score(self) -> None:
+        journal, stream = self.journal, self.stream
+        last = journal.stage == len(stream.stages) - 1
+        row, journal.all_classes = scoring.scores(self.learner, stream.seen_after(journal.stage), with_all_classes=last)
+        journal.matrix.append([*row, *[None] * (len(stream.tasks) - len(row))])
+        spread = scoring.output_spread(self.learner, self.data)
+        journal.spreads += [] if spread is None else [spread]
+        self._tell("scored", spread=spread)
+        journal.stage, journal.phase, journal.epoch, journal.step = journal.stage + 1, "begin", 0, 0
+        if last:
+            with suppress(KitError):  # the result is far smaller, so it may still fit on the disk
+                self._checkpoint(due=True)
+        else:
+            self._checkpoint(due=True, may_pause=True)
+
+    def _checkpoint(self, due: bool = False, may_pause: bool = False) -> None:
+        if self.saver is None:
+            return
+        keeper = self.saver.keeper
+        pausing = may_pause and keeper.is_asked_to_stop()
+        if due or pausing or keeper.is_due():
+            self._read_values()
+            self.saver.save(self.stopping)
+        if pausing:
+            place = Plan(self.config, self.stream).describe(self.journal)
+            raise Paused(f"Paused after {place}, and saved in {keeper.folder}. The same run carries on from there.")
+
+    def _read_values(self) -> None:
+        """Once an epoch or a save, not once a step, because reading a value makes a GPU wait."""
+        journal, records, self.unread = self.journal, self.unread, []
+        numbers = iter(_read([value for record in records for value in record.values()]))
+        for step, record in enumerate(records, start=journal.step - len(records) + 1):
+            for name, value in zip(record, numbers, strict=False):
+                if not math.isfinite(value):
+                    raise Diverged(
+                        f"Training diverged: {name!r} was {value} at step {step} of task {journal.stage + 1}. "
+                        "Lower lr or the method's loss weight."
+                    )
+                journal.values.setdefault(name, []).append(value)
+
+    def _tell(self, kind: Kind, terms: Terms | None = None, spread: float | None = None) -> None:
+        self.listener(Event(kind, self.journal.stage, self.learner, self.journal, terms or {}, spread))
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.journal.seconds += time.perf_counter() - started
 
 
-def _epoch_means(records: list[Terms], stage: int, first_step: int) -> dict[str, float]:
-    """Values are read once an epoch, not once a step, because reading one makes a GPU wait."""
-    values: dict[str, list[float]] = {}
-    for step, record in enumerate(records, start=first_step + 1):
-        for name, tensor in record.items():
-            value = tensor.item()
-            if not math.isfinite(value):
-                raise Diverged(
-                    f"Training diverged: {name!r} was {value} at step {step} of task {stage + 1}. "
-                    "Lower lr or the method's loss weight."
-                )
-            values.setdefault(name, []).append(value)
-    return {name: float(f"{fmean(series):.5g}") for name, series in values.items()}
-
-
-def _describe_environment(learner: Learner) -> dict[str, Any]:
-    return {
-        "c2asr": __version__,
-        "torch": str(torch.__version__),
-        "python": platform.python_version(),
-        "machine": platform.machine(),
-        "device": str(learner.device),
-        "precision": learner.precision,
-        "threads": torch.get_num_threads(),
-    }
+def _read(values: list[torch.Tensor]) -> list[float]:
+    """One transfer for each device and type. Stacking unlike types would round some."""
+    alike: dict[object, list[torch.Tensor]] = {}
+    for value in values:
+        alike.setdefault((value.device, value.dtype), []).append(value.reshape(()))
+    numbers = {kind: iter(torch.stack(group).tolist()) for kind, group in alike.items()}
+    return [next(numbers[value.device, value.dtype]) for value in values]

@@ -11,14 +11,24 @@ from .arguments import (
     say,
     settings_with_flags,
 )
+from .signals import stop_on_signals
 
 
 def declare_run(commands: Commands) -> None:
     command = add_command(
-        commands, "run", "Train one method on one stream of tasks.", out="the folder for its result and encoder"
+        commands,
+        "run",
+        "Train one method on one stream of tasks.",
+        out="the folder for its result and encoder; an unfinished run there carries on",
     )
     add_run_flags(command)
     command.add_argument("--seed", metavar="N", help="the trial; default 0")
+    command.add_argument("--tensorboard", action="store_true", help="write curves to DIR/tensorboard")
+    command.add_argument(
+        "--save-every",
+        metavar="SECONDS",
+        help="the time between checkpoints within a task; default 60, or more if saving is slow",
+    )
     command.set_defaults(handler=run)
 
 
@@ -29,7 +39,17 @@ def run(args: argparse.Namespace) -> None:
     from ..results import ENCODER_FILE, FILE_NAME, summary_table
 
     method, preset = settings.pop("method"), settings.pop("preset", "lesson")
-    result = run_method(method, preset, out=args.out, data_dir=settings.pop("data_dir", None), settings=settings)
+    with stop_on_signals() as stop:
+        result = run_method(
+            method,
+            preset,
+            out=args.out,
+            data_dir=settings.pop("data_dir", None),
+            stop=stop,
+            save_every=args.save_every,
+            tensorboard=args.tensorboard,
+            settings=settings,
+        )
     print(summary_table([result]))
     print(f"\nThe result is in {args.out / FILE_NAME}")
     if result.encoder is not None:

@@ -1,0 +1,60 @@
+"""What a run was made with: its settings, its data and its software. A stored run is compared by these."""
+
+import hashlib
+import math
+import platform
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from . import __version__
+from .config import Config
+from .data import Stream
+from .hardware import find_device, find_precision
+
+DATA = "data_digest"
+
+_BYTES_PER_READ = 2**24
+
+
+def settings_of(config: Config) -> dict[str, Any]:
+    """`Config.flat`, in plain values."""
+    shared = config.model_dump(mode="json")
+    own = shared.pop("settings")
+    return shared | own
+
+
+def differences(old: Mapping[str, Any], new: Mapping[str, Any], ignored: tuple[str, ...] = ()) -> list[str]:
+    """Of the keys that both have, so that one added by a later kit is no difference."""
+    keys = [key for key in new if key in old and key not in ignored]
+    return [f"{key} is {old[key]!r}, not {new[key]!r}" for key in keys if old[key] != new[key]]
+
+
+def describe_environment(config: Config, stream: Stream) -> dict[str, Any]:
+    device = find_device(config.device)
+    return {
+        "c2asr": __version__,
+        "torch": str(torch.__version__),
+        "python": platform.python_version(),
+        "machine": platform.machine(),
+        "instructions": torch.backends.cpu.get_cpu_capability(),
+        "device": str(device),
+        "precision": find_precision(config.precision, device),
+        "threads": torch.get_num_threads(),
+        DATA: digest(stream),
+    }
+
+
+def digest(stream: Stream) -> str:
+    """Of every image and label that is trained on or scored, in order. A large dataset is read a piece at a time."""
+    total = hashlib.sha256()
+    for task in stream.tasks:
+        for split in (task.train, task.test, task.valid):
+            if split is None:
+                continue
+            total.update(repr((split.image_shape, split.labels.tolist())).encode())
+            rows = max(1, _BYTES_PER_READ // math.prod(split.image_shape))
+            for start in range(0, len(split), rows):
+                total.update(split[start : start + rows].images.contiguous().numpy().data)
+    return total.hexdigest()[:32]

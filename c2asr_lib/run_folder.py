@@ -1,0 +1,107 @@
+"""A run's folder, from the moment that the run claims it until its result is whole."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from .checkpoint import CHECKPOINT_FILE, Checkpoint
+from .errors import Busy, Diverged, KitError, notice
+from .files import cannot_save, remove_partial_files, writable_folder
+from .locks import LOCK_FILE, holding
+from .provenance import DATA, differences
+from .results import ENCODER_FILE, FILE_NAME, Result
+
+_WAY_OUT = f"choose another folder, or delete its {CHECKPOINT_FILE} to give that run up."
+
+
+@contextmanager
+def claimed(path: Path) -> Iterator[None]:
+    """Make the folder and hold it. If the run leaves nothing in it, it goes again."""
+    made = [folder for folder in (path, *path.parents) if not os.path.lexists(folder)]
+    try:
+        with holding(writable_folder(path)):
+            yield
+    except Busy:
+        made.clear()  # two started together, and the other is using it
+        raise
+    finally:
+        with suppress(OSError):
+            for folder in made:
+                folder.rmdir()
+
+
+@contextmanager
+def starting_point(folder: Path, settings: dict[str, Any]) -> Iterator[Checkpoint]:
+    """The folder's checkpoint if it is of this run, or else a first one, which marks the folder as this run's."""
+    stored = Checkpoint.load(folder)
+    if stored and (unlike := differences(stored.settings, settings, ignored=("device",))):
+        raise KitError(f"{folder} holds a different run, unfinished: {'; '.join(unlike)}. Use its settings, {_WAY_OUT}")
+    start = stored or Checkpoint(settings)
+    start.settings = settings
+    try:
+        if stored is None:
+            start.save(folder)
+        yield start
+    except BaseException as error:
+        # A run that could not read its data, or diverged before its first save, has nothing to keep.
+        never_began = stored is None and not start.environment
+        if never_began or (isinstance(error, Diverged) and not _has_progress(folder)):
+            (folder / CHECKPOINT_FILE).unlink(missing_ok=True)
+        raise
+
+
+def _has_progress(folder: Path) -> bool:
+    stored = Checkpoint.load(folder)
+    return stored is not None and stored.state is not None
+
+
+def admit(folder: Path, start: Checkpoint, environment: dict[str, Any]) -> None:
+    """Refuse other data, and say if the bits may now differ from an unbroken run's."""
+    changed = differences(start.environment, environment, ignored=(DATA, "python"))
+    # Displacing rounds floats to pixels, which another processor may do differently.
+    if start.environment.get(DATA, environment[DATA]) != environment[DATA] and not (
+        changed and start.settings["displacement"]
+    ):
+        raise KitError(
+            f"{folder} holds an unfinished run on other data: the images or their labels have changed since it "
+            f"began. Put them back as they were, {_WAY_OUT}"
+        )
+    if changed and start.state is not None:
+        notice(
+            f"In the checkpoint, {'; '.join(changed)}. The run carries on, but its result will not be exactly an "
+            "unbroken run's."
+        )
+        start.journal.earlier_environments.append(start.environment)
+    start.environment = environment
+    _remove_partial_files(folder)
+    if start.state is None:
+        start.save(folder)
+
+
+def complete(folder: Path, result: Result) -> None:
+    try:
+        result.save(folder)
+    except OSError as error:
+        raise cannot_save(folder / FILE_NAME, error) from None
+    with suppress(OSError):  # Windows cannot; elsewhere, a power cut must not keep the deletion and lose the result
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    (folder / CHECKPOINT_FILE).unlink(missing_ok=True)
+
+
+def tidy(folder: Path) -> None:
+    """Remove what a run left if it was killed just after writing its result. The folder may be read-only."""
+    if (folder / CHECKPOINT_FILE).exists() or (folder / LOCK_FILE).exists():
+        with suppress(OSError, Busy), holding(folder):
+            (folder / CHECKPOINT_FILE).unlink(missing_ok=True)
+            _remove_partial_files(folder)
+
+
+def _remove_partial_files(folder: Path) -> None:
+    for name in (CHECKPOINT_FILE, ENCODER_FILE, FILE_NAME):
+        remove_partial_files(folder / name)
