@@ -1,8 +1,11 @@
 """Every setting of a run, the presets, and the one place where values are converted and checked."""
 
+import math
+import os
 from collections.abc import Mapping
 from typing import Any, Literal, Self, get_args
 
+import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
 from .errors import KitError, unknown
@@ -54,11 +57,14 @@ class Config(Checked):
     # The stream
     dataset: str = "cifar10"
     tasks: int | None = Field(None, ge=1)
+    task_groups: str | None = None  # as `read_groups` takes it; text, so that a Config can be compared and shown
     stop_after: int | None = Field(None, ge=1)
     class_order_seed: int | None = Field(None, ge=0, lt=2**32)
     train_per_class: int | None = Field(None, ge=1)
     test_per_class: int | None = Field(None, ge=1)
     valid_per_class: int = Field(500, ge=1)
+    test_fraction: float = Field(0.2, gt=0, lt=1)
+    skip_bad_files: bool = False
     evaluate_on: Literal["test", "valid"] = "test"
     displacement: float = Field(0.0, ge=0, le=2)
     setting: Literal["task_aware", "task_free"] = "task_aware"
@@ -101,16 +107,68 @@ class Config(Checked):
     # The method's own settings, checked by its `Settings` class
     settings: dict[str, Any] = Field(default_factory=dict)
 
+    @field_validator("dataset", mode="before")
+    @classmethod
+    def _path_as_text(cls, value: Any) -> Any:
+        """Absolute, because Path("./cifar10") would otherwise turn into the benchmark's name."""
+        return full_path(value) if isinstance(value, os.PathLike) else value
+
+    @field_validator("task_groups", mode="before")
+    @classmethod
+    def _groups_as_text(cls, value: Any) -> str | None:
+        if value is None or (isinstance(value, str) and value.lower() in ("none", "null")):
+            return None
+        groups = read_groups(value)
+        unnamed = list(groups) == [str(number + 1) for number in range(len(groups))]
+        content = list(groups.values()) if unnamed else groups
+        return yaml.safe_dump(
+            content, default_flow_style=True, allow_unicode=True, sort_keys=False, width=math.inf
+        ).strip()
+
     def flat(self) -> dict[str, Any]:
         """Every key with its value, the method's own among them."""
         return self.model_dump(exclude={"settings"}) | self.settings
+
+
+def full_path(path: str | os.PathLike[str]) -> str:
+    return os.path.realpath(os.path.expanduser(path))  # noqa: PTH111 (Path's own methods raise on ~typo or a loop)
+
+
+def read_groups(value: Any) -> dict[str, list[str]]:
+    """Each task's name and classes. Unnamed tasks are numbered from 1.
+
+    It takes a list of lists, a mapping of lists, either of them as YAML, or text like "pets: cat, dog; car, bus".
+    """
+    expected = ValueError(
+        'give two or more classes for each task, as in "cat, dog; car, bus" or [[cat, dog], [car, bus]]'
+    )
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        try:
+            value = yaml.load(value, yaml.BaseLoader)  # which leaves `no` and `007` as text
+        except (yaml.YAMLError, RecursionError):
+            raise expected from None
+    if isinstance(value, str):
+        parts = (part.rpartition(":") for part in value.split(";") if part.strip())
+        pairs = [(name, [word.strip() for word in classes.split(",")]) for name, _, classes in parts]
+    elif isinstance(value, Mapping):
+        pairs = list(value.items())
+    else:
+        pairs = [("", group) for group in value] if isinstance(value, list | tuple) else []
+    if not pairs or not all(isinstance(group, list | tuple) and len(group) > 1 for _, group in pairs):
+        raise expected
+    if not all(type(name) in (str, int) and name != "" for _, group in pairs for name in group):
+        raise ValueError("a class's name is empty or is not text; in YAML, put quotes round names such as no or 1.5")
+    groups = {str(name).strip() or str(i + 1): list(map(str, group)) for i, (name, group) in enumerate(pairs)}
+    if len(groups) < len(pairs):
+        raise ValueError("two tasks have the same name")
+    return groups
 
 
 # The keys that fix what is scored, and the controls. Runs compare only if these agree.
 PROTOCOL = (
     *("dataset", "tasks", "stop_after", "class_order_seed", "train_per_class", "test_per_class", "valid_per_class"),
     *("evaluate_on", "displacement", "setting", "image_size", "backbone", "width", "scorer", "knn_k"),
-    "knn_temperature",
+    *("knn_temperature", "task_groups", "test_fraction", "skip_bad_files"),
 )
 
 # What each preset changes. `lesson` and `laptop` are ours: docs/results.md says how they were chosen.

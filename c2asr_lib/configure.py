@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .config import LESSON_RATES, PRESETS, Config
-from .data import find_dataset, split_classes
+from .data import find_dataset, locate_dataset, split_classes
 from .errors import KitError, look_up, unknown
 from .hardware import find_device
 from .learner import Learner
@@ -44,9 +44,12 @@ def configure(method: Method, preset: str, changes: Mapping[str, Any]) -> Config
 
     base = look_up("preset", preset, PRESETS)
     config = build(base | changes)
+    if "dataset" in changes:
+        changes["dataset"] = locate_dataset(config.dataset)
     # One default can depend on another: the method picks the dataset, and the dataset its memory's size.
     for _ in range(_DEFAULT_ROUNDS):
-        defaults = _fit_preset(base, config) | learner.defaults(config)
+        methods_own = learner.defaults(config)
+        defaults = _fit_preset(base, config) | methods_own | _fit_cap(config, methods_own, base)
         if preset == "lesson":
             defaults |= {**learner.tuned.get(config.objective, {}), **learner.tuned.get(config.setting, {})}
         config = build(base | defaults | changes)
@@ -63,16 +66,24 @@ def _fit_preset(preset: Mapping[str, Any], config: Config) -> dict[str, Any]:
     """What the preset changes for the run's dataset and objective. It never asks for images that are not there."""
     dataset = find_dataset(config)
     defaults: dict[str, Any] = {} if dataset.displaceable else {"displacement": 0.0}
-    if preset.get("valid_per_class", Config.model_fields["valid_per_class"].default) > dataset.per_class / 2:
+    valid_per_class = preset.get("valid_per_class", Config.model_fields["valid_per_class"].default)
+    if not dataset.uneven and valid_per_class > dataset.per_class / 2:
         defaults["valid_per_class"] = dataset.per_class // 10
-    held_out = config.valid_per_class if config.evaluate_on == "valid" else 0
-    if preset.get("train_per_class", 0) > dataset.per_class - held_out:
-        defaults["train_per_class"] = None
+    if dataset.uneven and config.evaluate_on == "valid":
+        defaults["valid_per_class"] = max(1, min(valid_per_class, dataset.per_class // 5))
     if (config.preset, config.dataset) == ("paper", "tinyimagenet"):
         defaults["memory_size"] = 256
     if config.preset == "lesson" and config.objective in LESSON_RATES:
         defaults["lr"] = LESSON_RATES[config.objective]
     return defaults
+
+
+def _fit_cap(config: Config, *layers: Mapping[str, Any]) -> dict[str, Any]:
+    """The first of the layers' values of train_per_class that the dataset can fill, or else all of its images."""
+    dataset = find_dataset(config)
+    room = dataset.per_class - (config.valid_per_class if config.evaluate_on == "valid" else 0)
+    caps = (layer["train_per_class"] for layer in layers if "train_per_class" in layer)
+    return {"train_per_class": next((cap for cap in caps if cap is None or cap <= room or dataset.uneven), None)}
 
 
 def _check_pairing(config: Config, learner: type[Learner]) -> None:

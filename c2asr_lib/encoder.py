@@ -20,6 +20,7 @@ from .evaluate import extract
 from .files import write_atomically
 from .hardware import private_randomness
 from .learner import Learner
+from .limits import OverLimit, check_archive
 from .models import Backbone, Column, FastSlow, Shape, Trunk, evaluating
 from .results import ENCODER_FILE
 
@@ -109,14 +110,17 @@ def load_encoder(run_dir: str | Path) -> ImageEncoder:
     except OSError as error:
         raise KitError(f"Cannot read {path}: {error.strerror}. Give the folder of a finished run.") from None
     try:
-        # torch.load skips the archive's checksums, and would take flipped bits for weights.
-        if zipfile.ZipFile(stored).testzip():
+        archive = zipfile.ZipFile(stored)
+        check_archive(path, sum(member.file_size for member in archive.infolist()), unpacked=True)
+        if archive.testzip():  # torch.load skips the checksums, and would take flipped bits for weights
             raise ValueError("bad checksum")
         stored.seek(0)
         content = torch.load(stored, map_location="cpu", weights_only=True)
         version = content["format_version"]
         if version == FORMAT_VERSION:
             return ImageEncoder(Design.parse(content["design"]), content["weights"])
+    except OverLimit:
+        raise
     except Exception as error:  # a damaged file can raise nearly anything
         raise KitError(
             f"{path} is damaged or is not one of this kit's encoders ({type(error).__name__}). "

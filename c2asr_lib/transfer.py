@@ -11,11 +11,12 @@ from tqdm import tqdm
 
 from . import __version__
 from .config import Config
-from .data import DATASETS, Batch, split_classes
+from .data import Batch, locate_dataset, split_classes
 from .data.batch import Splits
+from .data.datasets import Dataset, whole_dataset
 from .data.image_ops import greyscale
 from .encoder import ImageEncoder, load_encoder
-from .errors import KitError, look_up, notice
+from .errors import KitError, notice
 from .evaluate import IMAGES_PER_PASS, percent_correct
 from .files import writable_folder
 from .hardware import find_device
@@ -31,7 +32,7 @@ def evaluate(
     run_dir: Path, target: Target, data_dir: str | Path | None = None, *, device: str = "auto", probe: bool = True
 ) -> Evaluation:
     """The target is one task: all its training images vote, with the run's k and temperature. Stores the scores."""
-    look_up("dataset", target.dataset, DATASETS)
+    target = target.model_copy(update={"dataset": locate_dataset(target.dataset)})
     hardware, folder = find_device(device), run_dir.expanduser()
     if not folder.is_dir():
         raise KitError(f"{folder} is not a folder. Give the folder that a finished run had as --out.")
@@ -42,7 +43,7 @@ def evaluate(
     for note in notes:
         notice(note)
     if target.dataset != config.dataset:
-        encoder = _normalising_for(target.dataset, encoder)
+        encoder = _normalising_for(_dataset_of(target, config), encoder)
     elif not target.unseen_only:
         notice(f"This encoder was trained on {config.dataset}, so these scores are not out of distribution.")
     if len(train) < config.knn_k:
@@ -82,9 +83,7 @@ def read_target(target: Target, config: Config, data_dir: str | Path | None) -> 
     """The images as published: never subsampled or displaced, whatever the run did to its own."""
     if data_dir == "":
         raise KitError("The data folder's name is empty. Give a folder, or leave --data-dir out.")
-    splits = look_up("dataset", target.dataset, DATASETS).read(
-        None if data_dir is None else Path(data_dir).expanduser()
-    )
+    splits = _dataset_of(target, config).read(None if data_dir is None else Path(data_dir).expanduser())
     if not target.unseen_only:
         return splits
     seen = torch.tensor([label for task in split_classes(config) for label in task])
@@ -125,11 +124,16 @@ def describe(evaluation: Evaluation) -> str:
     return "\n".join(lines)
 
 
-def _normalising_for(dataset: str, encoder: ImageEncoder) -> ImageEncoder:
+def _dataset_of(target: Target, config: Config) -> Dataset:
+    """A user's images are read with the run's own test_fraction, skip_bad_files and image_size."""
+    return whole_dataset(config.model_copy(update={"dataset": target.dataset}))
+
+
+def _normalising_for(dataset: Dataset, encoder: ImageEncoder) -> ImageEncoder:
     """Table 2's protocol normalises each target by the target's statistics, not by the training set's."""
     statistics = {}
     for name in ("mean", "std"):
-        values = torch.tensor(getattr(DATASETS[dataset], name), dtype=torch.float64)[None, :, None, None]
+        values = torch.tensor(getattr(dataset, name), dtype=torch.float64)[None, :, None, None]
         values = greyscale(values) if encoder.design.channels == 1 else values.expand(1, 3, 1, 1)
         statistics[name] = values.flatten().tolist()
     return ImageEncoder(encoder.design.model_copy(update=statistics), encoder.trunk.state_dict())

@@ -14,7 +14,10 @@ METHODS = (
     "or the DualNet paper's dualnet, er, derpp, ctn or offline"
 )
 OBJECTIVES = "simsiam, byol, moco, barlow or supervised"
-DATASETS = "digits_fashion, cifar10, cifar100, tinyimagenet, mnist, fashion_mnist, svhn, miniimagenet or core50"
+DATASETS = (
+    "digits_fashion, cifar10, cifar100, tinyimagenet, mnist, fashion_mnist, svhn, miniimagenet or core50, "
+    "or the path of your own folder of class folders or CSV file"
+)
 PRESETS = "lesson (the default; a minute or two), laptop (ten minutes) or paper (for CUDA)"
 DEVICES = "auto, cpu, cuda, cuda:N or mps"
 DATA_DIR = "where the dataset is; default: download it if possible"
@@ -32,21 +35,25 @@ def add_parser(commands: Commands, name: str, summary: str) -> argparse.Argument
 def add_command(commands: Commands, name: str, summary: str, out: str) -> argparse.ArgumentParser:
     command = add_parser(commands, name, summary)
     command.add_argument("--out", required=True, type=Path, metavar="DIR", help=out)
+    add_set_flag(command, "epochs=5")
+    return command
+
+
+def add_set_flag(command: argparse.ArgumentParser, example: str) -> None:
     command.add_argument(
         "--set",
         action="append",
         default=[],
         metavar="KEY=VALUE",
-        help="change one setting, such as epochs=5; may be repeated; docs/settings.md lists the keys",
+        help=f"change one setting, such as {example}; may be repeated; docs/settings.md lists the keys",
     )
-    return command
 
 
 def add_run_flags(command: argparse.ArgumentParser) -> None:
     command.add_argument("--method", required=True, help=METHODS)
     command.add_argument("--preset", help=PRESETS)
     command.add_argument("--objective", help=f"{OBJECTIVES}; default: the preset's")
-    command.add_argument("--dataset", metavar="NAME", help=f"{DATASETS}; default: the preset's")
+    command.add_argument("--dataset", metavar="NAME|PATH", help=f"{DATASETS}; default: the preset's")
     command.add_argument("--data-dir", metavar="DIR", help=DATA_DIR)
     command.add_argument("--device", help=f"{DEVICES}; default: the preset's")
 

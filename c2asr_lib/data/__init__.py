@@ -2,7 +2,7 @@
 
 from .augment import Augment, mixup
 from .batch import UNLABELLED, Batch, Spec
-from .datasets import DATASETS, find_dataset
+from .datasets import DATASETS, find_dataset, locate_dataset
 from .stream import Stream, Task, batch_rows, batches_per_epoch, load_stream, split_classes
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "batches_per_epoch",
     "find_dataset",
     "load_stream",
+    "locate_dataset",
     "mixup",
     "split_classes",
 ]

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from ..errors import KitError
+from ..limits import check_memory
 from .batch import Batch, Splits
 from .download import Archive, default_data_dir, fetch
 from .pickles import read_plain_pickle
@@ -105,6 +106,7 @@ def _read_cifar100_file(path: Path) -> Batch:
 def _read_file(path: Path, classes: int, label_bytes: int, label_key: str) -> Batch:
     labels: object
     if path.suffix == ".bin":
+        check_memory(path, path.stat().st_size)
         raw, width = np.fromfile(path, dtype=np.uint8), label_bytes + _IMAGE_BYTES
         if not len(raw) or len(raw) % width:
             raise ValueError(f"its {len(raw):,} bytes are not whole records of {width:,}")

@@ -13,6 +13,7 @@ from typing import IO
 import numpy as np
 
 from ..errors import KitError
+from ..limits import check_archive
 from .batch import Splits
 from .decoded import Contents, batch_of, decode_files, decode_once, longer_side
 from .dualnet_lists import listed_rows
@@ -123,6 +124,7 @@ def _open_npz(path: Path, count: int) -> np.ndarray:
         if _MEMBER not in archive.namelist():
             raise ValueError("it has no array called x")
         entry = archive.getinfo(_MEMBER)
+        check_archive(path, entry.file_size, unpacked=True)
         with archive.open(entry) as member:
             shape = _read_header(member, count)
             start = member.tell()

@@ -1,12 +1,14 @@
-"""The datasets that the kit knows by name."""
+"""The datasets that the kit knows by name, and the way to a user's own."""
 
+import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from ..config import Config
-from ..errors import look_up
-from . import cifar, core50, embedded, miniimagenet, mnist, svhn, tinyimagenet
+from ..config import Config, full_path, read_groups
+from ..errors import KitError, unknown
+from . import cifar, core50, embedded, miniimagenet, mnist, own, svhn, tinyimagenet
 from .batch import Splits
 
 
@@ -20,10 +22,12 @@ class Dataset:
     std: tuple[float, ...]
     displaceable: bool = False  # objects on a black ground, which can be moved without leaving a trace
     validation: "Dataset | None" = None  # a stream of its own to tune on; its `test` split is what tuning scores
+    uneven: bool = False  # a user's: `per_class` is the median class's, and a smaller class gives what it has
 
 
 _CIFAR_STATISTICS = (0.4914, 0.4822, 0.4465), (0.2470, 0.2435, 0.2615)
 _DUALNET_STATISTICS = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
+_OWN_TASKS = 5
 _CORE50_FRAMES = 293  # the shortest clip's; the longest have 300, so CORe50's `per_class` is a close lower bound
 
 DATASETS = {
@@ -55,6 +59,39 @@ DATASETS = {
 }
 
 
+def locate_dataset(name: str) -> str:
+    """A benchmark's name as it is, and anything else as an absolute path."""
+    if name in DATASETS:
+        return name
+    if name and "\0" not in name and os.path.exists(path := full_path(name)):  # noqa: PTH110 (Path.exists can raise)
+        return path
+    if "/" in name or "\\" in name or Path(name).suffix:
+        raise KitError(f"The dataset {name!r} does not exist. Give a folder of class folders, or a CSV file.")
+    raise KitError(f"{unknown('dataset', name, DATASETS)} Or give the path of your own images: none is called that.")
+
+
+def whole_dataset(config: Config) -> Dataset:
+    """With its test split, whatever the run scores."""
+    name = locate_dataset(config.dataset)
+    return DATASETS.get(name) or _own_dataset(config.model_copy(update={"dataset": name}))
+
+
 def find_dataset(config: Config) -> Dataset:
-    dataset = look_up("dataset", config.dataset, DATASETS)
-    return dataset.validation if config.evaluate_on == "valid" and dataset.validation else dataset
+    dataset = whole_dataset(config)
+    dataset = dataset.validation if config.evaluate_on == "valid" and dataset.validation else dataset
+    return replace(dataset, tasks=len(read_groups(config.task_groups))) if config.task_groups else dataset
+
+
+def _own_dataset(config: Config) -> Dataset:
+    classes, splits, typical = own.outline_of(Path(config.dataset))
+    dataset = Dataset(
+        partial(own.read_splits, config, classes, "test"),
+        tuple(map(own.printable, classes)),  # lessons print them
+        min(_OWN_TASKS, len(classes) // 2),
+        typical if "test" in splits else round(typical * (1 - config.test_fraction)),
+        *_CIFAR_STATISTICS,
+        uneven=True,
+    )
+    if "valid" not in splits:
+        return dataset
+    return replace(dataset, validation=replace(dataset, read=partial(own.read_splits, config, classes, "valid")))

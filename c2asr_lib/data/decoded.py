@@ -8,6 +8,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,16 +21,20 @@ from tqdm import tqdm
 
 from ..errors import KitError
 from ..files import write_atomically
+from ..limits import check_pixels
 from .batch import Batch
 from .download import CACHE_ADVICE, cache_folder
 from .on_disk import ImagesOnDisk
 from .reading import reading
 
 T = TypeVar("T")
+R = TypeVar("R")
+Cached = tuple[np.ndarray, Any]
 
 _FORMAT = 1  # raise it when the same files would decode to other pixels or facts
 _THREADS = min(8, os.cpu_count() or 1)
 _IMAGES_IN_FLIGHT = 256
+_BAR_DELAY_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -37,12 +42,39 @@ class Contents:
     count: int
     size: int
     images: Iterable[np.ndarray]  # each uint8 [size, size, 3]; lazy, since all together may not fit in memory
-    facts: dict[str, Any] = field(default_factory=dict)  # what else is slow to find out; kept as JSON
+    facts: dict[str, Any] = field(
+        default_factory=dict
+    )  # what else is slow to find out; saved as JSON after the last image
 
 
-def decode_once(name: str, sources: Sequence[Path], open_up: Callable[[], Contents]) -> tuple[np.ndarray, Any]:
+def decode_once(name: str, sources: Sequence[Path], open_up: Callable[[], Contents]) -> Cached:
     """A read-only uint8 [N, size, size, 3] array, and its facts. `open_up` runs only if `sources` are new."""
-    path = cache_folder("decoded") / f"{name}-{_fingerprint(sources)}.rgb"
+    return _load_or_store(name, cache_folder("decoded") / f"{name}-{_fingerprint(sources)}.rgb", open_up)
+
+
+def decode_latest(name: str, key: str, open_up: Callable[[Cached | None], Contents]) -> Cached:
+    """For images that change often: `open_up` may draw on the entry under an earlier key, which is then deleted."""
+    path = cache_folder("decoded") / f"{name}-{key}.rgb"
+    earlier: list[Path] = []
+
+    def open_up_with_earlier() -> Contents:
+        earlier.extend(other for other in path.parent.glob(f"{name}-*.rgb") if other != path)
+        return open_up(next(filter(None, map(_load, earlier)), None))
+
+    ready = _load_or_store("images", path, open_up_with_earlier)
+    for other in earlier:
+        with suppress(OSError):  # Windows keeps a file that a job has mapped; elsewhere that job keeps its pixels
+            for suffix in (".rgb", ".json", ".lock"):
+                other.with_suffix(suffix).unlink()
+    return ready
+
+
+def counting(activity: str, images: int) -> tqdm:
+    """A progress bar on stderr, which quick work never shows."""
+    return tqdm(total=images, desc=activity, unit="image", ncols=100, delay=_BAR_DELAY_SECONDS, leave=False)
+
+
+def _load_or_store(name: str, path: Path, open_up: Callable[[], Contents]) -> Cached:
     if not (ready := _load(path)):
         # The operating system drops this lock when its holder dies, so a dead job blocks no one.
         with FileLock(path.with_suffix(".lock")):
@@ -58,7 +90,7 @@ def batch_of(array: np.ndarray, rows: Sequence[int] | np.ndarray, labels: Sequen
     return Batch(ImagesOnDisk(array, torch.tensor(rows, dtype=torch.int64)), torch.tensor(labels, dtype=torch.int64))
 
 
-def in_parallel(decode: Callable[[T], np.ndarray], items: Sequence[T]) -> Iterator[np.ndarray]:
+def in_parallel(decode: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """Threads are enough, because Pillow releases the GIL. Going by chunks keeps a slow disk from filling memory."""
     with ThreadPoolExecutor(_THREADS) as pool:
         for start in range(0, len(items), _IMAGES_IN_FLIGHT):
@@ -80,7 +112,9 @@ def longer_side(path: Path) -> int:
 
 def open_image(content: bytes) -> Image.Image:
     try:
-        return Image.open(io.BytesIO(content), formats=("JPEG", "PNG")).convert("RGB")
+        image = Image.open(io.BytesIO(content), formats=("JPEG", "PNG"))
+        check_pixels(*image.size)
+        return image.convert("RGB")
     except UnidentifiedImageError:
         raise ValueError("it is not a JPEG or PNG image") from None
     except (SyntaxError, Image.DecompressionBombError) as error:  # Pillow's words for a broken chunk or header
@@ -102,7 +136,7 @@ def _fingerprint(sources: Sequence[Path]) -> str:
     return digest.hexdigest()[:16]
 
 
-def _load(path: Path) -> tuple[np.ndarray, Any] | None:
+def _load(path: Path) -> Cached | None:
     """None if the entry is absent or not whole."""
     try:
         record = json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))
@@ -123,10 +157,7 @@ def _store(name: str, contents: Contents, path: Path) -> None:
                 + CACHE_ADVICE
             )
         # Plain writes: on a full disk they raise an error, where writing through a map kills the process.
-        with (
-            partial.open("wb") as file,
-            tqdm(total=contents.count, desc=f"Decoding {name}", unit="image", ncols=100, delay=2, leave=False) as bar,
-        ):
+        with partial.open("wb") as file, counting(f"Decoding {name}", contents.count) as bar:
             for image in contents.images:
                 file.write(image.tobytes())
                 bar.update()

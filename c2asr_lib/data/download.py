@@ -18,10 +18,11 @@ from tqdm import tqdm
 
 from ..errors import KitError
 from ..files import writable_folder
+from ..limits import check_archive
 from .reading import reading
 
 CACHE_ADVICE = "Make room there, or set the environment variable C2ASR_CACHE_DIR to another folder."
-_TIMEOUT_SECONDS = 30
+_TIMEOUT_SECONDS, _CHUNK_BYTES = 30, 2**16
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Download:
 
     def verify(self, path: Path) -> None:
         """For a copy that is on disk already."""
+        with reading(path):
+            check_archive(path, path.stat().st_size)
         if _md5(path) != self.md5:
             raise KitError(f"{path} is cut off or damaged: wrong checksum. Get it again from {self.url}.")
 
@@ -107,7 +110,10 @@ def _download(download: Download, path: Path, folder: Path) -> None:
             path.open("wb") as file,
             tqdm.wrapattr(file, "write", total=response.length, desc=download.name, leave=False) as counted,
         ):
-            shutil.copyfileobj(response, counted)
+            check_archive(download.url, response.length or 0)
+            while chunk := response.read(_CHUNK_BYTES):
+                counted.write(chunk)
+                check_archive(download.url, file.tell())  # a server need not announce the size
     except (OSError, http.client.HTTPException) as error:
         raise KitError(f"Could not download {download.url} ({error}). {by_hand}") from None
     if _md5(path) != download.md5:
@@ -118,10 +124,14 @@ def _unpack(archive: Archive, source: Path, folder: Path) -> None:
     """Copy the wanted members under names of our choosing, so that none can land outside `folder`."""
     folder.mkdir()
     wanted = {f"{archive.folder}/{name}": folder / name for name in archive.files}
+    unpacked = 0
     with tarfile.open(source) as tar:
         for member in tar:
+            unpacked += member.size
+            check_archive(archive.name, unpacked, unpacked=True)
             if member.name in wanted and (content := tar.extractfile(member)):
-                wanted[member.name].write_bytes(content.read())
+                with wanted[member.name].open("wb") as file:
+                    shutil.copyfileobj(content, file)
 
 
 def _md5(path: Path) -> str:

@@ -13,6 +13,7 @@ import torch
 import torch.nn.functional as F
 
 from ..errors import KitError
+from ..limits import check_archive, check_memory
 from .batch import Batch, Splits
 from .download import Download, default_data_dir, fetch_file
 from .reading import checked_labels, not_found, places, reading, size_notes
@@ -82,8 +83,8 @@ def _read(wanted: Edition, other: Edition, data_dir: Path | None) -> Splits:
     arrays, published = [], True
     for path, own_md5 in zip(paths, wanted.content_md5, strict=True):
         with reading(path):
-            content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-            arrays.append(_parse(content, (28, 28) if "images" in path.name else ()))
+            content, array = _parse(path, (28, 28) if "images" in path.name else ())
+        arrays.append(array)
         md5 = hashlib.md5(content, usedforsecurity=False).hexdigest()
         published &= md5 == own_md5
         if md5 in other.content_md5:
@@ -133,17 +134,21 @@ def _is_named_after(edition: Edition, folder: Path) -> bool:
     return re.sub("[-_]", "", name.lower()) == edition.folder.lower()
 
 
-def _parse(content: bytes, item_shape: tuple[int, ...]) -> np.ndarray:
+def _parse(path: Path, item_shape: tuple[int, ...]) -> tuple[bytes, np.ndarray]:
     """The header is big-endian: 2048 plus the number of dimensions, and then each dimension's length."""
     fields = 2 + len(item_shape)
-    if len(content) <= 4 * fields:
-        raise ValueError("it holds no data")
-    magic, *shape = struct.unpack_from(f">{fields}I", content)
-    if magic != 2048 + len(shape) or tuple(shape[1:]) != item_shape:
-        raise ValueError(f"it is not an IDX file of {'28×28 images' if item_shape else 'labels'}")
-    if len(content) != (expected := 4 * fields + math.prod(shape)):
-        raise ValueError(f"it holds {len(content):,} bytes, not {expected:,}")
-    return np.frombuffer(content, np.uint8, offset=4 * fields).reshape(shape)
+    with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+        if len(header := file.read(4 * fields)) < 4 * fields:
+            raise ValueError("it holds no data")
+        magic, *shape = struct.unpack(f">{fields}I", header)
+        if magic != 2048 + len(shape) or tuple(shape[1:]) != item_shape:
+            raise ValueError(f"it is not an IDX file of {'28×28 images' if item_shape else 'labels'}")
+        check_archive(path, expected := math.prod(shape), unpacked=True)
+        check_memory(path, expected)
+        values = file.read(expected + 1)  # no further, however far a damaged file would unpack
+    if not values or len(values) != expected:
+        raise ValueError(f"it does not hold the {expected:,} values that its header announces")
+    return header + values, np.frombuffer(values, np.uint8).reshape(shape)
 
 
 def _padded(images: np.ndarray, labels: np.ndarray, label_file: Path) -> Batch:

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from ..limits import check_memory
+
 _ARRAY = np.zeros(1)
 # NumPy has moved these helpers between modules, so take them from an array's own recipe.
 _ALLOWED = {
-    "_reconstruct": _ARRAY.__reduce__()[0],
+    "_reconstruct": lambda *_: np.empty(0),  # the array's state follows, with its real shape and its bytes
     "_frombuffer": _ARRAY.__reduce_ex__(5)[0],
     "scalar": _ARRAY[0].__reduce__()[0],
-    "ndarray": np.ndarray,
+    "ndarray": None,  # only ever passed to `_reconstruct`; if called, it could take raw bytes for objects
     "dtype": np.dtype,
 }
 
@@ -47,6 +49,7 @@ def as_text(value: Any) -> Any:
 
 
 def _load(path: Path) -> object:
+    check_memory(path, path.stat().st_size)
     with path.open("rb") as file:
         try:
             return _PlainUnpickler(file, encoding="latin1").load()

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import KitError
+from ..limits import check_archive
 from .batch import Splits
 from .decoded import Contents, batch_of, decode_once, in_parallel, open_image, resized
 from .download import Download, default_data_dir, fetch_file
@@ -77,6 +78,7 @@ def _from_archive(path: Path) -> tuple[np.ndarray, Any]:
     def open_up() -> Contents:
         ARCHIVE.verify(path)
         archive = opened.enter_context(zipfile.ZipFile(path))
+        check_archive(path, sum(member.file_size for member in archive.infolist()), unpacked=True)
         images = defaultdict(list)
         for member in sorted(archive.namelist()):
             parent, _, name = member.removeprefix(f"{_FOLDER}/").rpartition("/")

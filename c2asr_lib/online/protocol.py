@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..config import Config
-from ..data import UNLABELLED, Augment, Batch, Spec, find_dataset
+from ..data import UNLABELLED, Augment, Batch, Spec
 from ..data.augment import LARGE_FROM_SIZE
 from ..learner import Grid, Learner, Terms
 from ..models import Backbone, Trunk
@@ -18,7 +18,6 @@ from ..objectives.base import backbone_shape
 BENCHMARKS = ("miniimagenet", "core50")  # the paper's own
 PAPER_RATES = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.05, 0.1, 0.3, 0.5)
 
-_LAPTOP_PER_CLASS = 2500
 _IMAGENET_STATISTICS: dict[str, Any] = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 
 
@@ -48,10 +47,7 @@ class OnlineLearner(Learner):
         defaults |= {"optimizer": "sgd", "lr": 0.03, "momentum": 0.0, "weight_decay": 0.0}
         defaults["batch_size"] = 32 if has_large_batches(config) and not cls.pools_tasks else 10
         if config.preset == "laptop":
-            defaults |= {"image_size": 32, "crop_min_area": 0.2, "width": 20}
-            held_out = config.valid_per_class if config.evaluate_on == "valid" else 0
-            if find_dataset(config).per_class - held_out >= _LAPTOP_PER_CLASS:
-                defaults["train_per_class"] = _LAPTOP_PER_CLASS
+            defaults |= {"image_size": 32, "crop_min_area": 0.2, "width": 20, "train_per_class": 2500}
         if config.preset == "paper":
             defaults |= {"dataset": "miniimagenet", "backbone": "resnet18_pooled"}
             if config.dataset in BENCHMARKS:

@@ -1,0 +1,159 @@
+"""Listing a folder of class folders, which may lie inside train/, val/ and test/."""
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from .listing import SPLITS, Entry, Listing, composed, counted, is_hidden, is_picture, some_of
+
+_NEEDED = "It needs a folder of images for each of at least two classes"
+
+
+class _Folder(NamedTuple):
+    """One level of the tree, without its hidden entries."""
+
+    path: Path
+    folders: list[Path]
+    pictures: list[str]
+    others: list[str]
+
+
+def list_folder(root: Path) -> Listing:
+    return _Walk(root).listing
+
+
+class _Walk:
+    def __init__(self, root: Path) -> None:
+        self.root, self.listing = root, Listing()
+        self.loose: list[str] = []
+        self.not_pictures: list[str] = []
+        self.opened: dict[Path, _Folder] = {}
+
+        top = self.open(root)
+        homes = self.split_folders(top)
+        for split, home in (homes or {"train": top}).items():
+            self.add_classes(home, split)
+        if homes:
+            self.loose += [self.name_of(root / name) for name in top.pictures]
+        if self.loose:
+            self.listing.notes.append(
+                f"Outside any class folder, and so not used: {counted(len(self.loose), 'image')}."
+            )
+            self.listing.remarks.append(f"The images outside any class folder are {some_of(self.loose)}.")
+        if self.not_pictures:
+            self.listing.remarks.append(f"Passed over, as they are not named as images: {some_of(self.not_pictures)}.")
+
+    def open(self, path: Path) -> _Folder:
+        if path in self.opened:
+            return self.opened[path]
+        folder = self.opened[path] = _Folder(path, [], [], [])
+        self.listing.watched.append(str(path))
+        try:
+            with os.scandir(path) as found:
+                items = sorted((item for item in found if not is_hidden(item.name)), key=lambda item: item.name)
+        except OSError as error:
+            self.listing.problems.append(f"Cannot read the folder {path}: {error.strerror}. Check its permissions.")
+            return folder
+        for item in items:
+            linked = path / item.name if item.is_symlink() else None
+            if os.path.isdir(linked) if linked else item.is_dir():  # noqa: PTH112 (Path.is_dir can raise)
+                folder.folders.append(path / item.name)
+            elif is_picture(item.name):
+                folder.pictures.append(item.name)
+            elif linked and not os.path.exists(linked):  # noqa: PTH110
+                self.listing.bad_files.append(f"{self.name_of(linked)}: it is a link that leads nowhere")
+            else:
+                folder.others.append(item.name)
+        return folder
+
+    def name_of(self, path: Path) -> str:
+        return composed(path.relative_to(self.root).as_posix())
+
+    def split_folders(self, top: _Folder) -> dict[str, _Folder]:
+        """Empty if `top` holds the classes itself, one of which may well be called `train` or `valid`."""
+        named: dict[str, list[_Folder]] = {}
+        for path in top.folders:
+            # Also train_set and seg_test, which would otherwise pass for two classes with folders inside.
+            roles = {SPLITS[word] for word in re.findall("[a-z]+", path.name.lower()) if word in SPLITS}
+            if len(roles) == 1:
+                named.setdefault(roles.pop(), []).append(self.open(path))
+        homes = {split: folders[0] for split, folders in named.items()}
+        train = homes.get("train")
+        holds_classes = train is not None and len(train.folders) > len(train.pictures) // 100
+        by_name_alone = bool(top.folders) and all(path.name.lower() in SPLITS for path in top.folders)
+        if not by_name_alone and not (
+            train and holds_classes and (len(homes) > 1 or train.path.name.lower() in SPLITS)
+        ):
+            return {}
+
+        problems = self.listing.problems
+        for folders in named.values():
+            if len(folders) > 1:
+                problems.append(f"{top.path} has {some_of(f.path.name for f in folders)}. Keep one of them.")
+        if train is None:
+            problems.append(f"{top.path} has {some_of(path.name for path in top.folders)}, but no 'train'. Add it.")
+        taken = {folder.path for folders in named.values() for folder in folders}
+        spare = [path.name for path in top.folders if path not in taken and self.pictures_below(path)]
+        if spare and len(homes) == 1:
+            problems.append(
+                f"{top.path} has images in {some_of(spare)}, beside a folder 'train' with folders in it. If that one "
+                "holds the classes, give it as the dataset. If it is a class itself, rename it, say to 'trains'."
+            )
+        elif spare:
+            self.listing.notes.append(f"Beside the splits, and so not used: {counted(len(spare), 'folder')} of images.")
+            self.listing.remarks.append(f"The folders beside the splits are {some_of(spare)}.")
+        return homes
+
+    def add_classes(self, home: _Folder, split: str) -> None:
+        self.listing.splits.add(split)
+        if len(home.folders) < (2 if split == "train" else 1):
+            self.listing.problems.append(self.too_few_classes(home, split))
+        self.loose += [self.name_of(home.path / name) for name in home.pictures]
+        siblings = {path.name for path in home.folders}
+        for path in home.folders:
+            label, inner = composed(path.name), {folder.name for folder in self.open(path).folders}
+            roles = {SPLITS.get(name.lower()) for name in inner}
+            if "train" in roles and roles & {"valid", "test"} and len(siblings) > 1:
+                self.listing.problems.append(
+                    f"{path} has the splits inside a class. Put the classes inside the splits, as in train/{label}/."
+                )
+            elif label.lower() in SPLITS and inner & siblings - {path.name}:
+                self.listing.problems.append(
+                    f"{path} holds classes, but lies among them. Move the other class folders into a folder 'train'."
+                )
+            self.listing.classes.append(label)
+            for folder in self.pictures_below(path, self.not_pictures):
+                name, place = self.name_of(folder.path), f"{folder.path}{os.sep}"
+                self.listing.entries += [
+                    Entry(f"{name}/{composed(p)}", place + p, label, split) for p in folder.pictures
+                ]
+
+    def pictures_below(self, start: Path, others: list[str] | None = None) -> list[_Folder]:
+        """Each folder with pictures, once. A link back up the tree is not followed."""
+        visited = {above.resolve() for above in start.parents}
+        waiting, found = [start], []
+        while waiting:
+            path = waiting.pop()
+            if (real := path.resolve()) in visited:
+                continue
+            visited.add(real)
+            folder = self.open(path)
+            found += [folder] if folder.pictures else []
+            waiting += reversed(folder.folders)
+            if others is not None:
+                others += [self.name_of(path / name) for name in folder.others]
+        return found
+
+    def too_few_classes(self, home: _Folder, split: str) -> str:
+        found = f"{home.path} has {counted(len(home.pictures), 'image')} and {counted(len(home.folders), 'folder')}"
+        files = [self.root / name for name in self.open(self.root).others]
+        if table := next((path for path in files if path.suffix.lower() in (".csv", ".tsv")), None):
+            advice = f" If {table} has the labels, give that file as the dataset."
+        elif split != "train":
+            advice = " If its images have no labels, move it away, or give the training folder as the dataset."
+        elif home.folders:
+            advice = f" If the classes are inside {home.folders[0]}, give that folder as the dataset."
+        else:
+            advice = f" Its other files are {some_of(home.others)}; unpack any archive first." if home.others else ""
+        return f"{found}. {_NEEDED}.{advice}"

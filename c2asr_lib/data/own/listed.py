@@ -1,0 +1,117 @@
+"""Listing the images that a CSV file names."""
+
+import os
+import posixpath
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from ...errors import KitError
+from .listing import SYSTEM_NAMES, Entry, Listing, composed, counted, is_hidden, some_of
+from .table import Table, read_table
+
+
+def list_table(file: Path) -> Listing:
+    listing, finder = Listing(watched=[str(file)]), _Finder(file.parent)
+    try:
+        table = read_table(file, lambda cell: finder.find(_tidy(cell)) is not None)
+    except KitError as error:
+        return Listing(problems=[str(error)])
+    listing.remarks.append(table.describe())
+    # pandas writes whole numbers as 3.0 once a column has had a gap.
+    whole = all(re.fullmatch(r"(-?\d+(\.0+)?)?", cells[table.label]) for _, cells in table.rows)
+
+    mentions: dict[str, list[tuple[int, Entry]]] = {}
+    for line, cells in table.rows:
+        name, label, split = _tidy(cells[table.path]), cells[table.label], table.split_of(cells)
+        if _is_clutter(name):
+            continue
+        if fault := _fault_in(cells, table):
+            listing.bad_files.append(f"{name or file.name} (line {line}): {fault}")
+        elif (path := finder.find(name)) is None:
+            listing.bad_files.append(f"{name} (line {line}): there is no such file")
+        elif split:
+            entry = Entry(name, path, label.partition(".")[0] if whole else label, split)
+            mentions.setdefault(path, []).append((line, entry))
+
+    for lines in mentions.values():
+        first = lines[0][1]
+        if all((entry.label, entry.split) == (first.label, first.split) for _, entry in lines):
+            listing.entries.append(first)
+        else:
+            ways = " and ".join(f"as {entry.label!r} in {entry.split} (line {line})" for line, entry in lines)
+            listing.bad_files.append(f"{first.name}: it is listed {ways}")
+    if repeated := [lines[0][1].name for lines in mentions.values() if len(lines) > 1]:
+        listing.remarks.append(f"Listed more than once, and used at most once: {some_of(repeated)}.")
+    listing.classes = list({entry.label for entry in listing.entries})
+    listing.splits = {entry.split for entry in listing.entries}
+    listing.problems += _problems_with(listing, file)
+    return listing
+
+
+def _tidy(cell: str) -> str:
+    return posixpath.normpath(cell.replace("\\", "/")) if cell else ""
+
+
+def _is_clutter(name: str) -> bool:
+    """What a script's search for files picks up. A dataset may well lie inside a hidden folder, such as .cache."""
+    *folders, file = name.split("/")
+    return is_hidden(file) or any(folder.lower() in SYSTEM_NAMES for folder in folders)
+
+
+def _fault_in(cells: list[str], table: Table) -> str | None:
+    if table.header and any(cells[len(table.header) :]):
+        return "it has more cells than the header; put quotes round a name that holds the separator"
+    if any("\n" in cells[column] for column in (table.path, table.label)):
+        return "its path or label runs over several lines; check the quotes"
+    if not cells[table.path]:
+        return "it has no path"
+    if not cells[table.label]:
+        return "it has no label"
+    if table.split is not None and table.split_of(cells) is None:
+        return f"its split is {cells[table.split]!r}, not train, val or test"
+    return None
+
+
+def _problems_with(listing: Listing, file: Path) -> list[str]:
+    if not listing.entries:
+        first = f" The first is {listing.bad_files[0]}." if listing.bad_files else ""
+        listing.bad_files.clear()  # one cause, and thousands of lines would bury it
+        return [f"No row of {file} can be used.{first} A path must have its extension, and start from {file.parent}."]
+    if "train" not in listing.splits:
+        return [f"No row of {file} has the split train. Add some, or remove that column."]
+    if len(listing.classes) < 2:
+        return [f"Every usable row of {file} has the label {listing.classes[0]!r}. It needs at least two classes."]
+    if len(listing.classes) == len(listing.entries):
+        return [
+            f"Each of the {counted(len(listing.entries), 'image')} in {file} has a label of its own. Check the labels."
+        ]
+    return []
+
+
+class _Finder:
+    """Finds files as forgivingly as Windows and macOS do, so that one CSV file means the same everywhere."""
+
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        self.spellings: dict[Path, dict[str, str]] = {}
+
+    def find(self, name: str) -> str | None:
+        if not name:
+            return None
+        if os.path.isfile(path := os.path.normpath(os.path.join(self.home, name))):  # noqa: PTH113, PTH118
+            return path
+        root, *parts = Path(path).parts
+        found = Path(root)
+        for part in parts:
+            spellings = self.spellings_in(found)
+            found /= spellings.get(composed(part)) or spellings.get(composed(part).casefold(), part)
+        return str(found) if os.path.isfile(found) else None  # noqa: PTH113
+
+    def spellings_in(self, folder: Path) -> dict[str, str]:
+        if folder not in self.spellings:
+            self.spellings[folder] = {}
+            with suppress(OSError):
+                exact = {composed(name): name for name in sorted(path.name for path in folder.iterdir())}
+                self.spellings[folder] = {name.casefold(): actual for name, actual in exact.items()} | exact
+        return self.spellings[folder]

@@ -1,0 +1,121 @@
+"""What a folder or a CSV file says that there is, before any image is opened."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "valid"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+READ_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"),
+    *(".ppm", ".pgm", ".pbm", ".pnm"),
+)
+# Pictures that the kit cannot read. They count as bad files, since passing over them would lose images in silence.
+UNREAD_SUFFIXES = (
+    *(".heic", ".heif", ".jxl", ".jp2", ".tga", ".exr", ".psd", ".svg", ".eps", ".dcm"),
+    *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"),
+)
+SYSTEM_NAMES = (
+    *(".ipynb_checkpoints", "__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"),
+    *("lost+found", "thumbs.db", "desktop.ini", "icon\r"),
+)
+
+_DIRECTION_MARKS = re.compile("[\u202a-\u202e\u2066-\u2069]")
+
+
+class Entry(NamedTuple):
+    name: str  # relative to the dataset, with forward slashes
+    path: str
+    label: str
+    split: str  # train, valid or test
+
+
+@dataclass
+class Listing:
+    classes: list[str] = field(default_factory=list)  # with the empty ones
+    splits: set[str] = field(default_factory=set)
+    entries: list[Entry] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)  # with the layout, which no run can start from
+    bad_files: list[str] = field(default_factory=list)  # which a run can skip
+    notes: list[str] = field(default_factory=list)  # recorded in the result, so no paths
+    remarks: list[str] = field(default_factory=list)  # only for `check-data`
+    watched: list[str] = field(default_factory=list)  # the folders or the file whose change would change all this
+
+    def settle(self) -> None:
+        """Put everything in an order that no file system affects, and check that each class can be scored."""
+        self.classes = sorted(set(self.classes), key=natural_order)
+        self.entries.sort(key=_file_order)
+        if self.splits == {"train", "valid"}:  # as in ImageNet, whose `val` is what results are reported on
+            self.splits = {"train", "test"}
+            self.entries = [e._replace(split="test") if e.split == "valid" else e for e in self.entries]
+        if not self.problems:
+            self.problems += self.shortfalls(self.entries)
+
+    def shortfalls(self, entries: Iterable[Entry]) -> list[str]:
+        """A sentence for each class that these entries leave without images to train on or to score."""
+        counts, problems = Counter((entry.label, entry.split) for entry in entries), []
+        for name in self.classes:
+            found = {split: counts[name, split] for split in ("train", "valid", "test") if split in self.splits}
+            if not any(found.values()):
+                problems.append(f"The class {name!r} has no usable images. Add some, or remove the class.")
+            elif not all(found.values()):
+                described = ", ".join(f"{count:,} to {split}" for split, count in found.items())
+                problems.append(
+                    f"The class {name!r} has images in only some splits ({described.replace('to valid', 'to validate')}"
+                    "). Every split needs the same classes, spelt alike."
+                )
+            elif found == {"train": 1}:
+                problems.append(
+                    f"The class {name!r} has only one usable image, and needs two: one to train on and one to test. "
+                    "Add more, or remove the class."
+                )
+        return problems
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name.lower() in SYSTEM_NAMES
+
+
+def is_picture(name: str) -> bool:
+    return name.lower().endswith(READ_SUFFIXES + UNREAD_SUFFIXES)
+
+
+def composed(text: str) -> str:
+    """macOS often stores é as two characters, where other systems and spreadsheets have one."""
+    return unicodedata.normalize("NFC", text)
+
+
+def natural_order(text: str) -> tuple[str, str]:
+    """`2` before `10`, and `ant` before `Bee`."""
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), text.casefold()), text
+
+
+def printable(text: object) -> str:
+    """With the characters that would steer a terminal, or break a line, written as escapes."""
+    return "".join(
+        ascii(char)[1:-1]
+        if unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp") or _DIRECTION_MARKS.match(char)
+        else char
+        for char in str(text)
+    )
+
+
+def some_of(names: Iterable[str], most: int = 6) -> str:
+    listed = list(names)
+    rest = f" and {len(listed) - most:,} more" if len(listed) > most else ""
+    return ", ".join(map(repr, listed[:most])) + rest
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def _file_order(entry: Entry) -> tuple[str, ...]:
+    stem, dot, suffix = entry.name.rpartition(".")
+    return *natural_order(stem if dot else suffix), suffix.lower(), entry.path

@@ -1,0 +1,79 @@
+"""From a path to its listing, and to the few facts about it that settings depend on."""
+
+import os
+import time
+from collections import Counter
+from pathlib import Path
+from statistics import median_low
+from typing import NamedTuple
+
+from ...errors import KitError
+from .folders import list_folder
+from .listed import list_table
+from .listing import Listing, is_picture, printable
+
+_ADVICE = {
+    (".xlsx", ".xlsm", ".xls", ".ods", ".numbers"): "a spreadsheet. Save it as CSV UTF-8, and give that file",
+    (".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar"): "an archive. Unpack it, and give the folder",
+}
+_CLOCK_TICK_NS = 2 * 10**9  # the coarsest file systems keep times to two seconds
+
+
+class Outline(NamedTuple):
+    classes: tuple[str, ...]
+    splits: frozenset[str]
+    typical: int  # the median class's files, less those that are set aside to test or validate
+
+
+_remembered: dict[Path, tuple[Outline, dict[str, object]]] = {}
+
+
+def list_source(path: Path) -> Listing:
+    """Always from the disk."""
+    _remembered.pop(path, None)
+    started = time.time_ns()
+    listing = list_folder(path) if os.path.isdir(path) else _list_file(path)  # noqa: PTH112 (Path.is_dir can raise)
+    listing.settle()
+    stamps = {name: _stamp(name) for name in listing.watched}
+    # A second change within one tick of the first would leave no trace, so a fresh change is not trusted.
+    if not listing.problems and all(stamp and max(stamp[:2]) < started - _CLOCK_TICK_NS for stamp in stamps.values()):
+        _remembered[path] = _outline(listing), dict(stamps)
+    return listing
+
+
+def outline_of(path: Path) -> Outline:
+    """Settings ask for this many times. While nothing changes, it costs one `stat` for each folder."""
+    outline, stamps = _remembered.get(path, (None, {}))
+    if outline and all(_stamp(name) == stamp for name, stamp in stamps.items()):
+        return outline
+    listing = list_source(path)
+    if listing.problems:
+        raise refusal(path, [*listing.problems, *listing.bad_files])
+    return _outline(listing)
+
+
+def refusal(path: Path, problems: list[str], advice: str = "") -> KitError:
+    lines = [f"The dataset {path} cannot be used as it is:", *(f"  {problem}" for problem in problems), advice]
+    return KitError("\n".join(map(printable, filter(None, lines))))
+
+
+def _list_file(path: Path) -> Listing:
+    advice = next((text for suffixes, text in _ADVICE.items() if path.suffix.lower() in suffixes), None)
+    if not os.path.isfile(path):  # noqa: PTH113
+        advice = "not a folder or a file that can be read. Check the path"
+    elif is_picture(path.name):
+        advice = "one image. Give a folder of class folders, or a CSV file of paths and labels"
+    return Listing(problems=[f"{path} is {advice}."]) if advice else list_table(path)
+
+
+def _outline(listing: Listing) -> Outline:
+    sizes = Counter(entry.label for entry in listing.entries if entry.split == "train")
+    return Outline(tuple(listing.classes), frozenset(listing.splits), median_low(sizes.values()))
+
+
+def _stamp(name: str) -> tuple[int, ...] | None:
+    try:
+        status = Path(name).stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_ino, status.st_size

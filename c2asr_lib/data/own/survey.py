@@ -1,0 +1,129 @@
+"""A user's dataset, decoded and divided into its splits."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+
+from ...config import Config
+from ...errors import KitError, notice
+from ...hardware import derive_seed
+from ..batch import Batch, Splits
+from ..decoded import batch_of
+from .cache import Decoded, decode_entries
+from .listing import Listing, counted, printable
+from .source import list_source, refusal
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Everything that is known of a dataset, however unusable it is."""
+
+    rows: dict[str, dict[str, list[int]]]  # of `array`, by class and then by split; good files only
+    splits: set[str]  # those that the user made
+    array: np.ndarray
+    problems: list[str]
+    bad_files: list[str]
+    notes: list[str]
+    remarks: list[str]
+
+    @property
+    def has_images(self) -> bool:
+        return any(any(splits.values()) for splits in self.rows.values())
+
+    def batch(self, split: str) -> Batch:
+        parts = [rows[split] for rows in self.rows.values()]
+        labels = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+        return batch_of(self.array, [row for part in parts for row in part], labels)
+
+
+def survey_of(config: Config) -> Survey:
+    source = Path(config.dataset)
+    listing = list_source(source)
+    entries, decoded = listing.entries, Decoded(np.empty((0, 0, 0, 3), np.uint8), [], {})
+    if entries:
+        decoded = decode_entries(source, entries, config.image_size)
+    good = [row for row in range(len(entries)) if row not in decoded.faults]
+
+    rows: dict[str, dict[str, list[int]]] = {name: {"train": [], "valid": [], "test": []} for name in listing.classes}
+    for row in good:
+        rows[entries[row].label][entries[row].split].append(row)
+    if listing.splits == {"train"}:
+        copies = Counter(decoded.checksums)
+        for splits in rows.values():
+            pool = splits["train"]
+            chosen = held_out([copies[decoded.checksums[row]] == 1 for row in pool], config.test_fraction)
+            splits["test"] = [pool[position] for position in sorted(chosen)]
+            splits["train"] = [row for position, row in enumerate(pool) if position not in chosen]
+
+    return Survey(
+        rows,
+        listing.splits,
+        decoded.array,
+        problems=listing.problems or listing.shortfalls(entries[row] for row in good),
+        bad_files=listing.bad_files + [f"{entries[row].name}: {fault}" for row, fault in decoded.faults.items()],
+        notes=[*_describe(rows, decoded), *listing.notes, *_doubts(listing, config)] if good else [],
+        remarks=listing.remarks,
+    )
+
+
+def read_splits(config: Config, classes: Sequence[str], scored: str, data_dir: Path | None) -> Splits:
+    """`classes` are those that the run's settings were made for, and `scored` is the split that it scores."""
+    source = Path(config.dataset)
+    if data_dir is not None:
+        notice(f"The dataset is given by its path, so it is not looked for in {data_dir}.")
+    survey = survey_of(config)
+    if survey.bad_files and not config.skip_bad_files:
+        advice = (
+            f"Mend or remove the {counted(len(survey.bad_files), 'bad file')}, or train with --set skip_bad_files=true."
+        )
+        raise refusal(source, survey.problems + survey.bad_files, advice)
+    if survey.problems:
+        raise refusal(source, survey.problems + survey.bad_files)
+    if list(survey.rows) != list(classes):
+        raise KitError(f"The classes of {printable(source)} have just changed. Run again.")
+    skipped = [f"Skipped {counted(len(survey.bad_files), 'bad file')}, which `c2asr check-data` names."]
+    return Splits(survey.batch("train"), survey.batch(scored), (*survey.notes, *skipped * bool(survey.bad_files)))
+
+
+def held_out(unique: Sequence[bool], fraction: float) -> set[int]:
+    """Which of a class's images to test on: one from each run of 1 / `fraction`, so that they span the whole class.
+
+    Within a run, an image that is `unique` is preferred, since a copy of it would be trained on.
+    """
+    count, share = len(unique), Fraction(str(fraction))
+    chosen = set()
+    for run in range(min(count - 1, max(1, int(count * share + Fraction(1, 2))))):
+        members = range(int(run / share), min(count, int((run + 1) / share)))
+        candidates = [position for position in members if unique[position]] or members
+        chosen.add(candidates[derive_seed("held out", run) % len(candidates)])
+    return chosen
+
+
+def _describe(rows: dict[str, dict[str, list[int]]], decoded: Decoded) -> list[str]:
+    """Reports keep runs apart whose notes differ, so the checksum stops a mean over changed images."""
+    content = [[[decoded.checksums[row] for row in part] for part in splits.values()] for splits in rows.values()]
+    train, valid, test = ([checksum for part in split for checksum in part] for split in zip(*content, strict=True))
+    digest = hashlib.sha256(repr(content).encode()).hexdigest()[:8]
+    notes = [
+        f"The dataset has {counted(len(rows), 'class')}, with {len(train):,} training and {len(test):,} test images, "
+        f"stored at {decoded.array.shape[1]} pixels. Their checksum is {digest}."
+    ]
+    trained = set(train)
+    if leaked := sum(checksum in trained for checksum in (*valid, *test)):
+        notes.append(f"Identical to a training image, which flatters the scores: {counted(leaked, 'scored image')}.")
+    return notes
+
+
+def _doubts(listing: Listing, config: Config) -> list[str]:
+    doubts = []
+    if "test" in listing.splits and config.test_fraction != Config.model_fields["test_fraction"].default:
+        doubts.append("The dataset has its own test split, so test_fraction does not apply.")
+    spellings = Counter(name.casefold() for name in listing.classes)
+    if alike := [name for name in listing.classes if spellings[name.casefold()] > 1]:
+        doubts.append(f"Some classes differ only in their case, such as {alike[0]!r}. They are kept apart.")
+    return doubts

@@ -1,0 +1,164 @@
+"""The rows and columns of a CSV file, however a spreadsheet or a script saved it."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...errors import KitError
+from ...limits import check_memory
+from .listing import SPLITS, composed, is_picture, some_of
+
+# In order of preference, and without case, spaces or punctuation.
+_PATH_NAMES = "path filepath imagepath imgpath filepaths paths filename filenames file image img imagename imageid id"
+_LABEL_NAMES = "label labels class classname labelname category classes target classid labelid categoryid y"
+_SPLIT_NAMES = "split set subset dataset partition phase usage"
+# Columns of true and false, with the split that each value means.
+_FLAGS = {"isvalid": ("valid", "train"), "istest": ("test", "train"), "istrain": ("train", "test")}
+_DELIMITERS = "\t;|,"  # a tie goes to the one least likely to be part of a name
+_SAMPLE_ROWS = 50
+_NEEDED = "It needs a column of image paths and a column of labels, as in the two lines path,label and cats/1.jpg,cat"
+
+
+@dataclass(frozen=True)
+class Table:
+    header: list[str]  # empty if the file has none
+    rows: list[tuple[int, list[str]]]  # each with its line number
+    path: int
+    label: int
+    split: int | None
+
+    def split_of(self, cells: list[str]) -> str | None:
+        """None if the cell names no split."""
+        if self.split is None:
+            return "train"
+        word = cells[self.split].lower()
+        if self.header and (meanings := _FLAGS.get(_plain(self.header[self.split]))):
+            return dict(zip(("true", "false", "1", "0", "yes", "no"), meanings * 3, strict=True)).get(word)
+        return SPLITS.get(word)
+
+    def describe(self) -> str:
+        columns = {"paths": self.path, "labels": self.label, "split": self.split}
+        named = {what: repr(self.header[i]) if self.header else i + 1 for what, i in columns.items() if i is not None}
+        return f"The columns read: {', '.join(f'{column} for the {what}' for what, column in named.items())}."
+
+
+def read_table(file: Path, exists: Callable[[str], bool]) -> Table:
+    """`exists` says whether a cell names a file, which decides between several columns of paths."""
+    rows = _read_rows(file)
+    start = next((i for i, (_, cells) in enumerate(rows) if _is_header(cells) or _is_data(cells)), None)
+    if start is None:
+        found = f"begins with {some_of(rows[0][1])}" if rows else "is empty"
+        raise KitError(f"{file} {found}. {_NEEDED}.")
+    header: list[str] = []
+    if _is_header(rows[start][1]):
+        header, start = rows[start][1], start + 1
+    elif start and len(rows[start - 1][1]) > 1 and all(rows[start - 1][1][1:]):  # in words that we do not know
+        header = rows[start - 1][1]
+    rows = [row for row in rows[start:] if row[1] != header]
+    if not rows:
+        raise KitError(f"{file} has a header but lists no images. {_NEEDED}.")
+    width = len(header) or max(len(cells) for _, cells in rows)
+    rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
+    return Table(header, rows, *_find_columns(file, header, [cells[:width] for _, cells in rows], exists))
+
+
+def _find_columns(
+    file: Path, header: list[str], rows: list[list[str]], exists: Callable[[str], bool]
+) -> tuple[int, int, int | None]:
+    """By name where the header has a usual one, and otherwise by content."""
+    columns, names = list(zip(*rows, strict=True)), [_plain(name) for name in header]
+
+    def named(choices: str) -> list[int]:
+        return [i for choice in choices.split() for i, name in enumerate(names) if name == choice]
+
+    def merit(i: int) -> tuple[bool, bool]:
+        sample = columns[i][:_SAMPLE_ROWS]
+        return any(map(exists, sample)), any(map(is_picture, sample))
+
+    pictured = [i for i, column in enumerate(columns) if any(map(is_picture, column[:_SAMPLE_ROWS]))]
+    if not (paths := named(_PATH_NAMES) + pictured):
+        raise KitError(f"{file} has the columns {some_of(header)}. {_NEEDED}.")
+    path = max(paths, key=merit)
+
+    values = {i: {cell.lower() for cell in column if cell} for i, column in enumerate(columns) if i not in paths}
+    labels = named(_LABEL_NAMES)
+    free = [i for i in values if values[i] and i not in labels[:1]]
+    worded = [i for i in free if values[i] <= SPLITS.keys()]
+    hinted = [i for i in named(_SPLIT_NAMES) if i in free and (names[i] == "split" or values[i] & SPLITS.keys())]
+    split = next(iter(hinted + named(" ".join(_FLAGS)) + worded), None)
+    if not labels:
+        labels = [i for i in free if i != split]
+        if len(labels) > 1:  # an index never repeats a value
+            labels = [i for i in labels if len(values[i]) < len(rows)]
+        if len(labels) != 1:
+            raise KitError(
+                f"{file} begins with {some_of(header or rows[0], 12)}, and no column is clearly the labels. "
+                "Give it a header line in which that column is called label."
+            )
+    elif names.count(names[labels[0]]) > 1:
+        raise KitError(f"{file} has two columns called {header[labels[0]]!r}. Rename one.")
+    return path, labels[0], split
+
+
+def _read_rows(file: Path) -> list[tuple[int, list[str]]]:
+    text, delimiters = _read_text(file), _DELIMITERS
+    if declared := re.match(r'"?sep=(.)[^\r\n]*', text, re.IGNORECASE):  # Excel's hint
+        text, delimiters = text[declared.end() :], declared[1]
+
+    def parse(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+        try:
+            rows = [(reader.line_num, [composed(cell.strip().lstrip("\ufeff")) for cell in row]) for row in reader]
+        except csv.Error as error:
+            raise KitError(
+                f"{file} cannot be read as CSV at line {reader.line_num}: {error}. Check its quotes."
+            ) from None
+        return [(line, cells) for line, cells in rows if any(cells) and not _is_comment(cells)]
+
+    def merit(delimiter: str) -> int:
+        return sum(_is_header(cells) or _is_data(cells) for _, cells in parse(text[:50_000], delimiter)[:_SAMPLE_ROWS])
+
+    return parse(text, max(delimiters, key=merit))
+
+
+def _read_text(file: Path) -> str:
+    advice = "Give a folder of class folders, or a file saved as CSV UTF-8."
+    try:
+        with file.open("rb") as opened:
+            start = opened.read(1024)
+        wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        if b"\0" in start and not wide:
+            raise KitError(f"{file} is not text, or not in an encoding that the kit knows. {advice}")
+        check_memory(file, file.stat().st_size)
+        content = file.read_bytes()
+    except OSError as error:
+        raise KitError(f"Cannot read {file}: {error.strerror}. Check its permissions.") from None
+    for encoding in ("utf-16",) if wide else ("utf-8-sig", "cp1252"):  # the last is Excel's plain CSV on Windows
+        try:
+            if "\0" not in (text := content.decode(encoding)):
+                return text
+        except UnicodeDecodeError:
+            continue
+    raise KitError(f"{file} is not in UTF-8, UTF-16 or Windows-1252. {advice}")
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def _is_header(cells: list[str]) -> bool:
+    names = set(map(_plain, cells))
+    known = all(names.intersection(choices.split()) for choices in (_PATH_NAMES, _LABEL_NAMES))
+    return known and not _is_data(cells)
+
+
+def _is_data(cells: list[str]) -> bool:
+    return len(cells) > 1 and any(map(is_picture, cells))
+
+
+def _is_comment(cells: list[str]) -> bool:
+    return cells[0].startswith("#") and not _is_data(cells) and not _is_header(cells)
