@@ -1,7 +1,56 @@
 """`c2asr grade`."""
 
-from .arguments import Commands
+import argparse
+import math
+from contextlib import suppress
+from pathlib import Path
+
+from ..errors import KitError
+from ..files import writable_folder
+from .arguments import Commands, add_parser, say
 
 
 def declare_grade(commands: Commands) -> None:
-    pass
+    command = add_parser(commands, "grade", "Check handed-in notebooks into one CSV. This executes their code.")
+    command.epilog = (
+        "This is no sandbox: the students' code runs as you, with your files and your network. "
+        "If you do not trust it, grade in a spare account, a container or a virtual machine."
+    )
+    command.add_argument("folder", type=Path, metavar="FOLDER", help="holds the notebooks, at any depth")
+    command.add_argument("--out", type=Path, metavar="FILE", help="the CSV to write; default: FOLDER/grades.csv")
+    command.add_argument(
+        "--timeout", type=float, default=30, metavar="SECONDS", help="the time limit for each notebook; default: 30"
+    )
+    command.set_defaults(handler=grade)
+
+
+def grade(args: argparse.Namespace) -> None:
+    folder = args.folder.expanduser()
+    if not folder.is_dir():
+        raise KitError(f"{folder} is not a folder. Name the folder that holds the handed-in notebooks.")
+    if not 0 < args.timeout < math.inf:
+        raise KitError(f"--timeout {args.timeout:g} is not a number of seconds above 0.")
+    out = _writable_csv((args.out or folder / "grades.csv").expanduser())
+
+    from ..teach.grading import grade_folder
+
+    rows = grade_folder(folder, out, args.timeout, say=_say_if_heard)
+    problems = sum(bool(row.problem) for row in rows)
+    print(f"\nNotebooks: {len(rows)}. Not fully checked: {problems}. The grades are in {out}")
+
+
+def _writable_csv(path: Path) -> Path:
+    if path.is_dir() or path.suffix.lower() != ".csv":  # which also keeps it off a student's notebook
+        raise KitError(f"{path} is not the name of a CSV file. Give one, as in --out grades.csv.")
+    writable_folder(path.parent)
+    try:
+        if path.exists():
+            path.open("ab").close()
+    except OSError as error:
+        raise KitError(f"Cannot replace {path}: {error.strerror}. Close it if it is open, or use --out.") from None
+    return path
+
+
+def _say_if_heard(line: str) -> None:
+    with suppress(BrokenPipeError):  # as after `| head`, which must not cost the CSV
+        say(line)

@@ -53,7 +53,8 @@ def check(function: Function) -> Function:
     print(_HEADLINES[verdict.status].format(name))
     if verdict.status == "passed":
         return exercise.fitted(answer)
-    for line in (*verdict.evidence, verdict.hint, "The lesson carries on with the kit's version."):
+    hint = f"Hint:     {verdict.hint}" if verdict.evidence else verdict.hint
+    for line in (*verdict.evidence, hint, "The lesson carries on with the kit's version."):
         print(f"  {line}")
     return exercise.solution
 
@@ -102,7 +103,7 @@ def _try(exercise: Exercise, answer: Function) -> Verdict:
             for trial in exercise.trials:
                 trial(fitted)
     except Unsolved:
-        return Verdict("unsolved", "Replace `raise NotImplementedError` with your code. Run that cell, then this one.")
+        return Verdict("unsolved", "Replace `raise NotImplementedError` with your code, and run its cell again.")
     except Mistake as mistake:
         evidence = (
             f"Input:    {mistake.given}",
@@ -110,7 +111,7 @@ def _try(exercise: Exercise, answer: Function) -> Verdict:
             f"Got:      {mistake.got}",
             *(f"Printed:  {shortened(line)}" for line in mistake.printed.splitlines()[:_PRINTED_LINES]),
         )
-        return Verdict("wrong", f"Hint:     {mistake.hint or exercise.hint}", evidence)
+        return Verdict("wrong", mistake.hint or exercise.hint, evidence)
     return Verdict("passed")
 
 

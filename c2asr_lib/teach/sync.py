@@ -1,7 +1,8 @@
 """Keeping the code that a lesson shows equal to the library's.
 
 A synced cell names its function in its metadata, as {"synced": "c2asr_lib.losses:continuity_loss"}.
-`python -m c2asr_lib.teach.sync` rewrites such cells from the library, and tidies the stored progress bars.
+`python -m c2asr_lib.teach.sync` rewrites such cells from the library, tidies the stored progress bars,
+and makes the student copies afresh.
 """
 
 import inspect
@@ -12,6 +13,7 @@ import nbformat
 
 from ..files import bundled, write_atomically
 from .outputs import settle_progress_bars
+from .student import sync_student_copies
 
 
 def sync(path: Path, write: bool) -> list[str]:
@@ -34,3 +36,5 @@ if __name__ == "__main__":
     for lesson in sorted(bundled("notebooks").glob("*.ipynb")):
         for function in sync(lesson, write=True):
             print(f"{lesson.name}: rewrote {function}")
+    for name in sync_student_copies(bundled("notebooks"), write=True):
+        print(f"student/{name}: brought up to date")

@@ -2,19 +2,13 @@
 
 from ...buffers.asr import keep_extremes, slot_counts, spread_ranks
 from . import values
-from .exercise import Exercise, Function
+from .exercise import Exercise
 from .trials import Case
 
 _LESSON = "04_buffer_updates"
 _RANKED = [0, 2, 3, 5, 6, 8, 9]
 _SPARE_SLOT = "When k is odd, the spare slot goes to the unstable end, which is the end of the list."
 _HALVES = "Halves round up here. Python's round, and PyTorch's and NumPy's, take them to the nearest even number."
-
-
-def _where_the_formula_holds(answer: Function, n: int, q: int) -> list[int]:
-    """The lesson's formula needs 2 ≤ q ≤ n. The library also meets one slot, and more slots than images."""
-    return answer(n, q) if 2 <= q <= n else list(range(min(n, q)))
-
 
 EXERCISES = (
     Exercise(
@@ -95,7 +89,8 @@ EXERCISES = (
             Case((11, 5), [0, 3, 5, 8, 10], [([0, 2, 5, 8, 10], _HALVES)]),  # 0, 2.5, 5, 7.5, 10
             Case((9, 2), [0, 8]),
             Case((4, 4), [0, 1, 2, 3]),
+            Case((3, 5), [0, 1, 2], hint="There are more slots than images, so return every rank, once."),
+            Case((6, 1), [0], hint="With one slot there is no spacing to work out. Return just rank 0."),
         ],
-        _where_the_formula_holds,
     ),
 )

@@ -88,7 +88,7 @@ def _without_zeros(answer: Function, logits: Tensor, stored_logits: Tensor, temp
     def lifted(rows: Tensor) -> Tensor:
         return torch.where(rows < -1e3, rows.detach().amax(dim=1, keepdim=True) - 30 * temperature, rows)
 
-    return answer(lifted(logits), lifted(stored_logits).detach(), temperature)
+    return answer(lifted(logits), lifted(stored_logits), temperature)
 
 
 EXERCISES = (
@@ -158,7 +158,7 @@ EXERCISES = (
                 ],
             ),
             Case((floats([[3, 1]]).log() / 2, floats([[1, 1]]), 0.5), log(4 / 3) / 2),
-            Gradients(_SOFT, flowing=["logits"]),
+            Gradients(_SOFT, flowing=["logits"], stopped=["stored_logits"]),
         ],
         _without_zeros,
     ),

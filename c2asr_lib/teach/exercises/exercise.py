@@ -47,9 +47,9 @@ class Exercise:
 
 def unfitted(function: Function) -> Function:
     """The student's own function, if this is what `Exercise.fitted` made of it."""
-    answer = getattr(function, "_answer", None)
+    answer: Function = getattr(function, "_answer", function)
     # A decorator copies the attribute, and is then an answer in its own right.
-    return answer if answer and answer is getattr(function, "__wrapped__", None) else function
+    return answer if answer is getattr(function, "__wrapped__", None) else function
 
 
 def _by_position(answer: Function) -> Function:

@@ -88,7 +88,6 @@ EXERCISES = (
                 ([66.0, 72.0, 52.0, 82.0], [60.0, 70.0, 50.0, 80.0]),
                 _around(3, 3.18245),
                 [
-                    (_around(3, 1.95996), "1.96 needs many seeds. With a few, use Student's t, at n − 1 degrees."),
                     (_around(3, 1.96), "1.96 needs many seeds. With a few, use Student's t, at n − 1 degrees."),
                     (_around(3, 3.18245 * 3**0.5 / 2), "The sample deviation divides by n − 1. NumPy's needs ddof=1."),
                     (_around(3, 3.18245 * 2), "Divide the deviation by √n, since the interval is for the mean."),
@@ -98,7 +97,7 @@ EXERCISES = (
                     (_around(-3, 3.18245), "That is second − first. Subtract the other way round."),
                     (_around(3, -3.18245), "The ends are swapped. Return the low one first."),
                     *(
-                        (_around(3, t * (484 / 6) ** 0.5), "That ignores the pairing. Take the differences first.")
+                        (_around(3, t * 9), "That ignores the pairing. Take the differences first.")
                         for t in (3.18245, 2.44691)
                     ),
                 ],

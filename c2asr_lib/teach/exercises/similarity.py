@@ -19,13 +19,8 @@ def similarity_trials(output: str, target: str, scale: float, own_slips: Sequenc
         (2 * 1.18, "That sums over the images. Take the mean."),
         ((3 / 10**0.5 + 5 / 13**0.5 + 2 / 20**0.5) / 2, "The cosines were taken down the columns. Use dim=1."),
     ]
-    leak = "The value is right, but a gradient flows into the target `{0}`. Stop it with {0}.detach()."
     return [
         Case(_TWO_IMAGES, scale * 1.18, [*own_slips, *((scale * value, hint) for value, hint in slips)]),
         Case(_ONE_IMAGE, scale * (-8 / 9 + 0.8)),
-        Gradients(
-            _TWO_IMAGES,
-            flowing=[f"{output}1", f"{output}2"],
-            stopped={name: leak.format(name) for name in (f"{target}1", f"{target}2")},
-        ),
+        Gradients(_TWO_IMAGES, flowing=[f"{output}1", f"{output}2"], stopped=[f"{target}1", f"{target}2"]),
     ]

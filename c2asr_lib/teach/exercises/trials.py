@@ -4,9 +4,9 @@ import copy
 import inspect
 import io
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -31,6 +31,13 @@ class Unsolved(Exception):
     """The answer still raises NotImplementedError."""
 
 
+class _Opening(io.StringIO):
+    """Keeps only the start of what is printed, which an endless loop could otherwise fill the memory with."""
+
+    def write(self, text: str) -> int:
+        return super().write(text) if self.tell() < 10_000 else len(text)
+
+
 def floats(rows: Any) -> Tensor:
     return torch.tensor(rows, dtype=torch.float32)
 
@@ -47,9 +54,9 @@ def described(answer: Function, arguments: Sequence[Any]) -> str:
 
 
 @contextmanager
-def attempt(answer: Function, given: str, expected: str) -> Iterator[None]:
+def attempt(answer: Function, given: str, expected: str, hint: str | None = None) -> Iterator[None]:
     """Whatever goes wrong in the block becomes a Mistake, which carries what the answer printed meanwhile."""
-    printed = io.StringIO()
+    printed = _Opening()
     try:
         with redirect_stdout(printed), redirect_stderr(printed):
             yield
@@ -63,7 +70,8 @@ def attempt(answer: Function, given: str, expected: str) -> Iterator[None]:
         if isinstance(error, NotImplementedError) and "not implemented for '" not in str(error):
             raise Unsolved from None
         got = shortened(f"{type(error).__name__}: {' '.join(str(error).split())}")
-        raise Mistake(given, expected, got, _about_error(answer, error), printed.getvalue()) from None
+        advice = f"{_about_error(answer, error)} {hint or ''}".rstrip()
+        raise Mistake(given, expected, got, advice, printed.getvalue()) from None
 
 
 def _about_error(answer: Function, error: BaseException) -> str:
@@ -82,7 +90,7 @@ def _about_error(answer: Function, error: BaseException) -> str:
         return f"{hint} Is the name misspelt, or is an import missing?"
     if "in-place" in str(error) or "inplace" in str(error):
         return f"{hint} A tensor that needs a gradient may be changed in place only under torch.no_grad()."
-    return f"{hint} Call it on this input to see the whole error."
+    return hint
 
 
 def call_on_copies(answer: Function, arguments: Sequence[Any], expected: str) -> Any:
@@ -108,7 +116,7 @@ class Case:
 
     def __call__(self, answer: Function) -> None:
         given, expected = described(answer, self.arguments), show(self.expected)
-        with attempt(answer, given, expected):
+        with attempt(answer, given, expected, self.hint):
             result = call_on_copies(answer, self.arguments, expected)
             found, wanted = numbers(result), numbers(self.expected)
             if found.shape != wanted.shape or not self._matches(result, self.expected):
@@ -151,15 +159,16 @@ class Gradients:
 
     arguments: tuple[Any, ...]
     flowing: Sequence[str]
-    stopped: Mapping[str, str] = field(default_factory=dict)  # with the hint for a leak
+    stopped: Sequence[str] = ()
 
     def __call__(self, answer: Function) -> None:
         given = described(answer, self.arguments)
         values = dict(zip(inspect.signature(answer).parameters, self.arguments, strict=False))
         with attempt(answer, given, f"a gradient for {' and '.join(self.flowing)}"):
             gradients = self._by_autograd(answer, values)
-            for name, hint in self.stopped.items():
+            for name in self.stopped:
                 if gradients[name].any():
+                    hint = f"The value is right, but a gradient flows into `{name}`. Stop it with {name}.detach()."
                     raise Mistake(given, f"no gradient for {name}", f"the gradient {show(gradients[name])}", hint)
             for name in self.flowing:
                 found, slope = gradients[name], self._by_nudging(answer, values, name)
