@@ -1,6 +1,7 @@
 """`run`: one method on one stream, from settings to a result."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 from . import run_folder
 from .checkpoint import Keeper, parse_interval
-from .config import Config
+from .config import Config, full_path
 from .configure import Method, configure, find_method
 from .curves import Curves, erase_curves
 from .data import DATASETS, UNLABELLED, Stream, load_stream
@@ -48,7 +49,12 @@ def run(
     changes: any key of Config or of the method's Settings, such as `seed=3` or `repulsion=False`.
     """
     learner, save_every = find_method(method), parse_interval(save_every)
-    config = configure(method, preset, changes)
+    try:
+        config = configure(method, preset, changes)
+    except KitError:
+        if out is None or (asked := _with_images_gone(Path(out).expanduser(), method, preset, changes)) is None:
+            raise
+        return _finished_run(Path(out).expanduser(), asked, data_dir)
     watchers = _Watchers(progress, tensorboard, after_task)
     if out is None:
         if stop is not None or save_every is not None or tensorboard:
@@ -121,12 +127,32 @@ def as_met_by(learner: type[Learner], config: Config, stream: Stream) -> Stream:
     return _withhold_labels(stream, config) if config.labelled_fraction < 1 else stream
 
 
+def _with_images_gone(folder: Path, method: Method, preset: str, changes: Mapping[str, Any]) -> Config | None:
+    """The run asked for, if the folder has a finished one of the user's own images, and those are no longer there.
+
+    Defaults depend on the images, so the stored values stand in for them.
+    """
+    nested = changes.get("settings")
+    given = {**(nested if isinstance(nested, Mapping) else {}), **changes}
+    if not (folder / FILE_NAME).exists() or not isinstance(given.get("dataset"), str | os.PathLike):
+        return None
+    stored = Result.load(folder).config
+    if full_path(given["dataset"]) != stored.dataset or Path(stored.dataset).exists():
+        return None
+    own_settings = find_method(method).Settings
+    own = {key: value for key, value in (stored.settings | given).items() if key in own_settings.model_fields}
+    shared = stored.model_dump() | {"seed": 0} | {key: value for key, value in given.items() if key not in own}
+    shared |= {"method": getattr(method, "__name__", method), "preset": preset, "dataset": stored.dataset}
+    notice(f"{stored.dataset} is gone, so only the settings that you gave are compared with the stored run's.")
+    return Config.parse(shared | {"settings": own_settings.parse(own).model_dump(mode="json")})
+
+
 def _finished_run(folder: Path, config: Config, data_dir: str | Path | None) -> Result:
     stored = Result.load(folder)
     if unlike := differences(settings_of(stored.config), settings_of(config)):
         raise KitError(f"{folder} holds a different run: {'; '.join(unlike)}. Choose another folder.")
     # A built-in dataset does not change, and may be large or no longer here.
-    may_differ = config.dataset not in DATASETS and DATA in stored.environment
+    may_differ = config.dataset not in DATASETS and DATA in stored.environment and Path(config.dataset).exists()
     if may_differ and digest(load_stream(config, data_dir)) != stored.environment[DATA]:
         raise KitError(
             f"{folder} holds a run on other data: the images in {config.dataset} or their labels have changed "

@@ -60,8 +60,8 @@ def remove_partial_files(path: Path) -> None:
 
 def cannot_save(path: Path, error: OSError) -> KitError:
     return KitError(
-        f"Cannot write {path}: {error.strerror or error}. The last checkpoint is unharmed. Make room or mend the "
-        "folder, and the same run carries on from it."
+        f"Cannot write {path}: {error.strerror or error}. What was saved before is unharmed. Make room or mend the "
+        "folder, and the same run carries on from there."
     )
 
 

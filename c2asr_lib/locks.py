@@ -14,7 +14,7 @@ from weakref import WeakSet
 
 import psutil
 
-from .errors import Busy, notice
+from .errors import Busy, KitError, notice
 
 LOCK_FILE = ".lock"
 
@@ -56,15 +56,22 @@ def is_busy(folder: str | Path) -> bool:
 def holding(folder: Path) -> Iterator[None]:
     """Have the folder to oneself, or raise Busy."""
     path = folder / LOCK_FILE
+    was_there, refused = path.exists(), False
     file = _acquire(path)
     _open_files.add(file)
     try:
         yield
+    except KitError:
+        refused = True
+        raise
     finally:
+        if os.fstat(file.fileno()).st_size:
+            file.truncate(0)
         if sys.platform == "win32":  # which cannot delete an open file, and so cannot delete the next holder's
             file.close()
-        with suppress(OSError):
-            path.unlink()
+        if not (refused and was_there):  # a refusal leaves the folder as it found it
+            with suppress(OSError):
+                path.unlink()
         file.close()
 
 

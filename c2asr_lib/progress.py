@@ -30,21 +30,26 @@ class Progress:
 
     def __init__(self, config: Config, stream: Stream, show: bool, folder: Path | None) -> None:
         self._name, self._plan = config.method, Plan(config, stream)
-        self._log = folder / LOG_FILE if folder else None
+        self._folder = folder
+        self._log: Path | None = None  # until the run starts, so that a refused one changes nothing
         live = sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel")
         self._show_bar, self._show_lines = show and live, show and not live
         self._bar: _Bar | None = None
         self._terms: Terms = {}  # the latest there were: a batch without labels may have none
+        self._earlier_pace: float | None = None  # seconds per step
+        self._first_step, self._steps, self._next_line = 0.0, 0, 0.0
 
     def update(self, event: Event) -> None:
         journal, stages = event.journal, len(self._plan.per_stage)
         done, now = self._plan.done(journal), time.monotonic()
         task = f"{self._name}, task {min(event.stage + 1, stages)}/{stages}"
         if event.kind == "started":
-            self._start(event, done, now)
+            self._start(event, done)
         elif event.kind == "step":
             self._terms, self._steps = event.terms or self._terms, self._steps + 1
-            if now >= self._next_line:
+            if self._steps == 1:  # what came before it, such as scoring the controls, says nothing of the pace
+                self._first_step = self._next_line = now
+            elif now >= self._next_line:
                 self._next_line = now + _LINE_EVERY
                 step = f"step {journal.step}/{self._plan.per_stage[event.stage]}"
                 self._line(f"{task}, {step}, loss {self._loss(event.learner)}, {self._left(done, now)} left")
@@ -73,18 +78,18 @@ class Progress:
         if self._bar is not None:
             self._bar.close()
 
-    def _start(self, event: Event, done: int, now: float) -> None:
-        self._started = self._next_line = now
-        self._steps, self._earlier_pace = 0, event.journal.seconds / done if done else None
+    def _start(self, event: Event, done: int) -> None:
+        self._log = self._folder / LOG_FILE if self._folder else None
         if done:
+            self._earlier_pace = event.journal.seconds / done
             self.interrupt(f"Carrying on after {self._plan.describe(event.journal)}.")
         if self._show_bar:
             self._bar = _Bar(self._name, self._plan.total, done, self._earlier_pace)
 
     def _left(self, done: int, now: float) -> str:
-        elapsed = now - self._started
-        pace = elapsed / max(1, self._steps)
-        if self._earlier_pace and (elapsed < _WARM_UP or not self._steps):
+        elapsed = now - self._first_step if self._steps else 0.0
+        pace = elapsed / max(1, self._steps - 1)
+        if self._earlier_pace and elapsed < _WARM_UP:
             pace = self._earlier_pace
         return tqdm.format_interval(pace * (self._plan.total - done))
 

@@ -74,9 +74,9 @@ def admit(folder: Path, start: Checkpoint, environment: dict[str, Any]) -> None:
             "unbroken run's."
         )
         start.journal.earlier_environments.append(start.environment)
-    start.environment = environment
+    is_first_sight, start.environment = not start.environment, environment
     _remove_partial_files(folder)
-    if start.state is None:
+    if is_first_sight:
         start.save(folder)
 
 

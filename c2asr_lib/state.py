@@ -8,8 +8,9 @@ No class is ever named or built from the file. An object of a class is restored 
 import copy
 import dataclasses
 import random
-from collections import deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Mapping
+from enum import Enum
 from functools import partial
 from inspect import isroutine
 from pathlib import PurePath
@@ -28,6 +29,8 @@ Node = tuple[str, Any]
 
 _SCALARS = (type(None), bool, int, float, str)
 _COLLECTIONS: dict[str, Any] = {kind.__name__: kind for kind in (list, deque, set, tuple, frozenset, bytes, torch.Size)}
+_DICTS: dict[str, Any] = {kind.__name__: kind for kind in (dict, OrderedDict, Counter)}
+_DICTS |= {f"defaultdict({kind.__name__})": partial(defaultdict, kind) for kind in (int, float, list, set, dict)}
 _CONSTANTS = (type, partial, range, slice, PurePath, Checked, torch.device, torch.dtype)
 _MODULE_INTERNALS = vars(nn.Module()).keys() - {"training"}
 
@@ -72,7 +75,7 @@ class Capture:
         if type(value) is Tensor and not (value.is_leaf and value.requires_grad):
             return "tensor", (value.detach(), value.is_cpu)
         if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufcU":
-            raw = torch.from_numpy(np.ascontiguousarray(value).reshape(-1).view(np.uint8))
+            raw = torch.from_numpy(np.require(np.asarray(value), requirements=["C", "W"]).reshape(-1).view(np.uint8))
             return "numpy", (raw, value.dtype.str, value.shape if isinstance(value, np.ndarray) else None)
         if id(value) in self._stages:
             return "stage", self._stages[id(value)]
@@ -81,7 +84,8 @@ class Capture:
                 {key: getattr(value, key) for key in ("images", "labels", "task", "extra")}, path
             )
         if isinstance(value, dict):
-            return "dict", [(self._refer(key, path), self._refer(item, f"{path}[…]")) for key, item in value.items()]
+            pairs = [(self._refer(key, path), self._refer(item, f"{path}[…]")) for key, item in value.items()]
+            return "dict", (pairs, _flavour(value))
         if type(value) in _COLLECTIONS.values():
             items = [self._refer(item, f"{path}[…]") for item in value]
             return type(value).__name__, (items, getattr(value, "maxlen", None))
@@ -100,9 +104,11 @@ class Capture:
             return "optimizer" if isinstance(value, Optimizer) else "stateful", self._refer(accessors[0](), path)
         if (fields := _fields(value)) is not None:
             return "record", self._each(fields, path)
+        if isinstance(value, Enum):
+            return "enum", value.name
         if not (isroutine(value) or isinstance(value, _CONSTANTS)):
             self.unsaved.append(f"{path} ({type(value).__name__})")
-        return "as built", None
+        return "as built", getattr(value, "__name__", None) if isroutine(value) else None
 
 
 class Restore:
@@ -137,7 +143,7 @@ class Restore:
 
     def _fill(self, number: int, live: Any, blank: Any) -> Any:
         """The object to fill in place: `live`, unless it is of another kind or already stands for another node."""
-        fits = isinstance(live, type(blank)) and id(live) not in self._filled
+        fits = type(live) is type(blank) and id(live) not in self._filled
         target = self._made[number] = live if fits else blank
         self._filled[id(target)] = target
         return target
@@ -165,13 +171,7 @@ class Restore:
             case "batch":
                 return Batch(**self._attributes({}, content, path))
             case "dict":
-                target = self._fill(number, live, {})
-                keys = [self._resolve(key, None, path) for key, _ in content]
-                pairs = zip(keys, content, strict=True)
-                items = {key: self._resolve(item, target.get(key), f"{path}[…]") for key, (_, item) in pairs}
-                target.clear()
-                target.update(items)
-                return target
+                return self._dict(number, live, path)
             case "optimizer" | "stateful" if accessors := _accessors(live):
                 try:
                     accessors[1](self._resolve(content, None, path))
@@ -182,9 +182,28 @@ class Restore:
                 raise Mismatch(path)
             case "record" if (fields := _fields(live)) is not None:
                 return _with_fields(live, self._attributes(fields, content, path))
-            case "as built" if live is not None:
+            case "enum" if isinstance(live, Enum) and content in type(live).__members__:
+                return type(live)[content]
+            case "as built" if live is not None and content in (None, getattr(live, "__name__", None)):
                 return live
         raise _Absent
+
+    def _dict(self, number: int, live: Any, path: str) -> dict[Any, Any]:
+        pairs, flavour = self._nodes[number][1]
+        if flavour in _DICTS:
+            target = self._fill(number, live, _DICTS[flavour]())
+        elif isinstance(live, dict) and _flavour(live) == flavour:
+            target = self._fill(number, live, copy.copy(live))
+        else:
+            raise _Absent
+        items = {}
+        for key_reference, reference in pairs:
+            key = self._resolve(key_reference, None, path)
+            counterpart = target[key] if getattr(target, "default_factory", None) else target.get(key)
+            items[key] = self._resolve(reference, counterpart, f"{path}[…]")
+        target.clear()
+        target.update(items)
+        return target
 
     def _collection(self, number: int, live: Any, path: str) -> Any:
         kind, (references, maxlen) = self._nodes[number]
@@ -205,7 +224,7 @@ class Restore:
         if unlike := (live._parameters.keys() ^ weights.keys()) | (live._modules.keys() ^ children.keys()):
             raise Mismatch(f"{path}.{min(unlike)}")
         self._made[number] = live
-        groups = live._parameters, live._buffers, live._modules, vars(live)
+        groups: list[Any] = [live._parameters, live._buffers, live._modules, vars(live)]
         for group, saved in zip(groups, (weights, buffers, children, plain), strict=True):
             self._attributes(group, saved, path)
         return live
@@ -220,6 +239,12 @@ class Restore:
         live.data = data.to(live.device)
         live.grad = self._resolve(gradient, live, path)
         return live.requires_grad_(requires_grad)
+
+
+def _flavour(mapping: dict[Any, Any]) -> str:
+    if isinstance(mapping, defaultdict):
+        return f"defaultdict({getattr(mapping.default_factory, '__name__', None)})"
+    return type(mapping).__name__
 
 
 def _accessors(value: Any) -> tuple[Callable[[], Any], Callable[[Any], object]] | None:

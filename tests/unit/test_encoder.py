@@ -127,7 +127,7 @@ class OwnLayer(cl.Learner):
 def test_an_encoder_that_cannot_be_copied_faithfully_is_not_saved(method, tmp_path, caplog):
     (tmp_path / "encoder.pt").write_bytes((FIXTURES / "encoder-v1.pt").read_bytes())  # from an interrupted run
     assert cl.run(method, out=tmp_path, **QUICK).encoder is None
-    assert [path.name for path in tmp_path.iterdir()] == ["result.json"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["result.json", "run.log"]
     assert f"{method.__name__} leaves no encoder" in caplog.text
 
 

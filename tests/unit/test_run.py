@@ -39,14 +39,14 @@ def test_the_controls_are_the_initial_encoder_and_the_pixels():
         assert trained.all_class_baselines[name] == control.all_class_accuracy
 
 
-def test_a_loss_that_is_not_finite_stops_the_run_and_stores_nothing(tmp_path):
+def test_a_loss_that_is_not_finite_stops_the_run_and_stores_only_the_log(tmp_path):
     class Explodes(cl.Learner):
         def loss(self, batch, progress):
             return super().loss(batch, progress) | {"extra": torch.tensor(float("inf" if progress == 1 else 0))}
 
     with pytest.raises(cl.KitError, match="'extra' was inf at step 6 of task 1"):
         cl.run(Explodes, out=tmp_path, **TINY)
-    assert list(tmp_path.iterdir()) == []
+    assert [path.name for path in tmp_path.iterdir()] == ["run.log"]
 
 
 def test_small_tasks_are_noticed_and_the_k_used_is_recorded(caplog):

@@ -1,0 +1,182 @@
+"""Stopping `c2asr run` by a signal, and watching it."""
+
+import io
+import re
+import signal
+import sys
+from types import SimpleNamespace
+
+import pytest
+import torch
+from resume_helpers import BRIEF_FLAGS, outcome, pause, run
+from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+
+import c2asr_lib as cl
+from c2asr_lib import cli, experiments, progress
+
+
+def command(out, *flags):
+    return cli.main(["run", "--method", "finetune", "--out", str(out), *BRIEF_FLAGS, *flags])
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("whole")
+    run("finetune", folder, tensorboard=True)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def ctrl_c_is_not_ignored():
+    """As it is when the tests run as a shell's background job."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def signal_during_update(monkeypatch, update, *numbers):
+    def step(learner, fraction, take=cl.Learner.step):
+        for number in numbers if learner.updates + 1 == update else ():
+            signal.raise_signal(number)
+        take(learner, fraction)
+
+    monkeypatch.setattr(cl.Learner, "step", step)
+
+
+@pytest.mark.parametrize(
+    ("numbers", "status", "said", "place"),
+    [
+        ([signal.SIGINT], 130, "Paused after step 2/6 of task 2/3", "step 2/6 of task 2/3"),
+        ([signal.SIGTERM] * 2, 143, "Paused after step 2/6 of task 2/3", "step 2/6 of task 2/3"),
+        ([signal.SIGINT] * 2, 130, "interrupted", "the end of task 1/3"),
+    ],
+)
+def test_a_signal_saves_first_and_a_second_ctrl_c_stops_at_once(numbers, status, said, place, whole, tmp_path, capfd):
+    handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
+    with pytest.MonkeyPatch.context() as patch:
+        signal_during_update(patch, 8, *numbers)
+        assert command(tmp_path) == status
+    assert capfd.readouterr().err.splitlines()[-1].startswith(f"c2asr: {said}")
+    assert [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)] == handlers
+    assert command(tmp_path) == 0
+    assert f"Carrying on after {place}." in (tmp_path / "run.log").read_text(encoding="utf-8")
+    assert outcome(tmp_path) == outcome(whole)
+
+
+def test_a_signal_before_training_acts_at_once_and_leaves_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(experiments, "load_stream", lambda *arguments: signal.raise_signal(signal.SIGTERM))
+    assert command(tmp_path / "out") == 143
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("seconds", ["-1", "soon", "nan", ""])
+def test_a_bad_interval_is_refused(seconds, tmp_path, capsys):
+    assert command(tmp_path / "out", f"--save-every={seconds}") == 2
+    assert "Give a number such as 300" in capsys.readouterr().err
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.fixture
+def ten_seconds_a_step(monkeypatch):
+    clock = SimpleNamespace(now=0.0, strftime=lambda pattern: "TIME")
+    clock.monotonic = clock.perf_counter = lambda: clock.now
+
+    def step(learner, fraction, take=cl.Learner.step):
+        clock.now += 10
+        take(learner, fraction)
+
+    monkeypatch.setattr(cl.Learner, "step", step)
+    monkeypatch.setattr(progress, "time", clock)
+    monkeypatch.setattr("c2asr_lib.runner.time", clock)
+
+
+def test_off_a_terminal_plain_lines_come_twice_a_minute_and_go_to_the_log(ten_seconds_a_step, tmp_path, capsys):
+    pause("finetune", tmp_path, 10, progress=True)
+    assert command(tmp_path) == 0
+    shown = capsys.readouterr().err
+    assert not re.search("[\r\x1b]", shown)
+    assert re.sub(r"(loss|accuracy) [\d.]+", r"\1 N", shown).splitlines() == [
+        "TIME finetune, task 1/3, step 2/6, loss N, 02:40 left",
+        "TIME finetune, task 1/3, step 5/6, loss N, 02:10 left",
+        "TIME finetune, task 1/3, scored after step 6, loss N, accuracy N, 02:00 left",
+        "TIME finetune, task 2/3, step 2/6, loss N, 01:40 left",
+        # resumed
+        "TIME finetune, task 2/3, step 4/6, loss N, 01:20 left",
+        "TIME finetune, task 2/3, scored after step 6, loss N, accuracy N, 01:00 left",
+        "TIME finetune, task 3/3, step 1/6, loss N, 00:50 left",
+        "TIME finetune, task 3/3, step 4/6, loss N, 00:20 left",
+        "TIME finetune, task 3/3, scored after step 6, loss N, accuracy N, 00:00 left",
+    ]
+    logged = (tmp_path / "run.log").read_text(encoding="utf-8").splitlines()
+    assert logged[:4] + logged[6:] == shown.splitlines()
+    assert [line.split()[1] for line in logged[4:6]] == ["Paused", "Carrying"]
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+class Notebook(io.StringIO):
+    __module__ = "ipykernel.iostream"
+
+
+@pytest.mark.parametrize("screen", [Terminal, Notebook])
+def test_a_resumed_bar_shows_the_time_left_from_its_first_frame(screen, ten_seconds_a_step, tmp_path, monkeypatch):
+    pause("finetune", tmp_path, 10)
+    monkeypatch.setattr(sys, "stderr", screen())
+    run("finetune", tmp_path, progress=True)
+    _, first, *_, last = sys.stderr.getvalue().split("\r")
+    assert " 8/18 [00:00<01:40, 10.00s/step]" in first
+    assert " 18/18 " in last
+    assert "loss" not in sys.stderr.getvalue()
+    assert "loss" in (tmp_path / "run.log").read_text(encoding="utf-8")
+
+
+def test_a_log_or_curves_that_cannot_be_written_do_not_cost_the_run(whole, tmp_path, caplog):
+    (tmp_path / "run.log").mkdir()
+    (tmp_path / "tensorboard").touch()
+    run("finetune", tmp_path, tensorboard=True)
+    assert [message.rpartition(" without ")[2] for message in caplog.messages] == ["curves.", "a log."]
+    assert outcome(tmp_path) == outcome(whole)
+
+
+def curves(folder):
+    """Every point in every file, with none of the purging that TensorBoard's own readers do."""
+    points = {}
+    for path in sorted((folder / "tensorboard").iterdir()):
+        for event in LegacyEventFileLoader(str(path)).Load():
+            for value in event.summary.value:
+                points.setdefault(value.tag, []).append((event.step, value.simple_value))
+    return points
+
+
+def test_the_curves_agree_with_the_result(tmp_path):
+    result = run("c2asr", tmp_path, tensorboard=True, patience=5, train_per_class=3)
+    points = curves(tmp_path)
+    steps, losses = zip(*points["train/ssl"], strict=True)
+    assert steps == tuple(range(1, 19))
+    means = torch.tensor(losses).view(6, 3).mean(dim=1).tolist()
+    assert means == pytest.approx([epoch["ssl"] for epoch in result.history], rel=1e-4)
+    assert [step for step, _ in points["train/beta"]] == list(range(7, 19))
+    assert dict(points["accuracy/task_2"]) == {12: result.accuracy_matrix[1][1], 18: result.accuracy_matrix[2][1]}
+    assert points["accuracy/mean"][-1] == (18, pytest.approx(result.accuracy))
+    assert points["accuracy/all_classes"] == [(18, pytest.approx(result.all_class_accuracy))]
+    assert [value for _, value in points["accuracy/held_out"]] == [e["held_out_accuracy"] for e in result.history]
+
+
+def test_steps_that_are_repeated_after_a_crash_are_drawn_once(whole, tmp_path):
+    with pytest.MonkeyPatch.context() as patch:
+        signal_during_update(patch, 11, signal.SIGINT, signal.SIGINT)
+        assert command(tmp_path, "--tensorboard") == 130
+    (path,) = (tmp_path / "tensorboard").iterdir()
+    path.write_bytes(path.read_bytes()[:-5])  # cut off in its last point
+    assert command(tmp_path, "--tensorboard") == 0
+    assert curves(tmp_path) == curves(whole)
+
+
+def test_a_run_that_was_given_up_leaves_no_curves_to_the_next(whole, tmp_path):
+    pause("finetune", tmp_path, 4, tensorboard=True, seed=1)
+    (tmp_path / "checkpoint.pt").unlink()
+    run("finetune", tmp_path, tensorboard=True)
+    assert curves(tmp_path) == curves(whole)
