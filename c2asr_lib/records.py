@@ -7,19 +7,24 @@ import hashlib
 import json
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
-from .config import Checked, Config
+from .config import PROTOCOL, Checked, Config
 from .errors import KitError
 from .files import portable_name, write_atomically
 from .results import FILE_NAME, Result
 
 DIVERGED_FILE = "diverged.json"
+PLANNED_FILE = "planned.json"
+FAILED_FILE = "failed.json"
 _EVALUATION_FILES = "evaluation-*.json"
+
+Gap = Literal["diverged", "failed", "unfinished"]
 
 
 class _Stored(Checked):
@@ -103,22 +108,54 @@ class Divergence(_Stored):
         return self._write(folder / DIVERGED_FILE)
 
 
+class Plan(_Stored):
+    """Written before a sweep starts any run, so that one that never finishes is missed."""
+
+    config: Config
+    threads: int = Field(ge=1)
+    slurm_job: str | None = None
+
+    def save(self, folder: Path) -> Path:
+        return self._write(folder / PLANNED_FILE)
+
+
+class Failure(_Stored):
+    """Why a sweep's last try at a run ended without a result."""
+
+    message: str
+    log: str
+
+    def save(self, folder: Path) -> Path:
+        return self._write(folder / FAILED_FILE)
+
+
 @dataclass(frozen=True)
 class Record:
     folder: Path
     config: Config
-    result: Result | None  # None if the run diverged
+    result: Result | None
     evaluations: list[Evaluation] = field(default_factory=list)
+    gap: Gap | None = None  # why there is no result
 
 
 def fingerprint(result: Result) -> str:
     """Tells one training from another, and does not change when a later kit adds settings."""
-    return _digest([result.accuracy_matrix, result.history])
+    return _digest([result.accuracy_matrix, result.history], sort_keys=True)
 
 
 def experiment(config: Config) -> str:
     """The same for runs that differ only in their seed, or in which CUDA card they had."""
-    return _digest(comparable(config))
+    return settings_digest(comparable(config))
+
+
+def settings_digest(settings: Mapping[str, Any]) -> str:
+    """The order of the keys does not count. The order within a value does, since it can be the order of tasks."""
+    return _digest(sorted(settings.items()), sort_keys=False)
+
+
+def stream_key(config: Config) -> str:
+    """The same for runs that read the same images."""
+    return settings_digest({key: getattr(config, key) for key in (*PROTOCOL, "patience")})
 
 
 def comparable(config: Config) -> dict[str, Any]:
@@ -126,8 +163,8 @@ def comparable(config: Config) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if key != "seed"}
 
 
-def _digest(content: object) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+def _digest(content: object, *, sort_keys: bool) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=sort_keys).encode()).hexdigest()[:16]
 
 
 def find_records(root: Path) -> tuple[list[Record], list[str]]:
@@ -146,15 +183,24 @@ def find_records(root: Path) -> tuple[list[Record], list[str]]:
             continue
         visited.add(folder.resolve())
         subfolders.sort()
-        try:
-            if FILE_NAME in files:
-                result = Result.load(folder)
-                records.append(Record(folder, result.config, result, _evaluations(folder, result, problems)))
-            elif DIVERGED_FILE in files:
-                records.append(Record(folder, Divergence.load(folder / DIVERGED_FILE).config, None))
-        except KitError as error:
-            problems.append(str(error))
+        for file in (file for file in (FILE_NAME, DIVERGED_FILE, PLANNED_FILE) if file in files):
+            try:
+                records.append(_read_record(folder / file, problems))
+                break
+            except KitError as error:  # the next file can still mark the gap
+                problems.append(str(error))
     return records, problems
+
+
+def _read_record(path: Path, problems: list[str]) -> Record:
+    folder = path.parent
+    if path.name == FILE_NAME:
+        result = Result.load(folder)
+        return Record(folder, result.config, result, _evaluations(folder, result, problems))
+    if path.name == DIVERGED_FILE:
+        return Record(folder, Divergence.load(path).config, None, gap="diverged")
+    gap: Gap = "failed" if (folder / FAILED_FILE).exists() else "unfinished"
+    return Record(folder, Plan.load(path).config, None, gap=gap)
 
 
 def _evaluations(folder: Path, result: Result, problems: list[str]) -> list[Evaluation]:

@@ -4,16 +4,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .config import PROTOCOL
 from .configure import find_method
-from .data import load_stream
+from .data import DATASETS, load_stream
 from .encoder import load_encoder
-from .errors import Diverged, KitError
+from .errors import Diverged, KitError, Paused
 from .experiments import as_met_by, run
 from .files import writable_folder
-from .records import DIVERGED_FILE, Divergence, Record, Target, experiment, find_records
+from .provenance import DATA, digest
+from .records import DIVERGED_FILE, Divergence, Record, Target, find_records, stream_key
 from .results import FILE_NAME, Result, show
-from .tables import PlannedRun
+from .tables import PlannedRun, identity
 from .tables.plan import EMBEDDED
 from .transfer import evaluate, read_target
 
@@ -28,28 +28,30 @@ class Job:
 
     @property
     def targets_left(self) -> list[Target]:
-        if self.record is None:
-            return list(self.planned.targets)
-        scored = [evaluation.protocol.target for evaluation in self.record.evaluations]
-        return [target for target in self.planned.targets if self.record.result and target not in scored]
+        scored = [evaluation.protocol.target for evaluation in self.record.evaluations] if self.record else []
+        return [target for target in self.planned.targets if target not in scored]
 
     @property
     def state(self) -> str:
-        if self.record is None:
-            return "to train"
-        return "diverged" if self.record.result is None else "to score" if self.targets_left else "finished"
+        if self.record and self.record.result:
+            return "to score" if self.targets_left else "finished"
+        return "diverged" if self.record and self.record.gap == "diverged" else "to train"
+
+    @property
+    def is_due(self) -> bool:
+        return self.state in ("to train", "to score")
 
 
 def find_jobs(runs: Sequence[PlannedRun], out: Path) -> list[Job]:
     """A run is recognised by its settings, so it counts under any folder name below `out`."""
     found: dict[tuple[str, int], Record] = {}
-    for stored in sorted(find_records(out)[0], key=lambda record: record.result is None):
-        found.setdefault((experiment(stored.config), stored.config.seed), stored)
+    for stored in sorted(find_records(out)[0], key=lambda record: (record.result is None, record.gap or "")):
+        found.setdefault(identity(stored.config), stored)
     jobs = []
     for planned in runs:
-        record = found.get((experiment(planned.config), planned.config.seed))
+        record = found.get(identity(planned.config))
         folder = record.folder if record else out / planned.name
-        if record is None and (folder / FILE_NAME).exists():
+        if not (record and record.result) and (folder / FILE_NAME).exists():
             Result.load(folder)  # names the damage, if that is why it was not recognised
             raise KitError(f"{folder} holds a different run from the one it is named after. Move it away.")
         jobs.append(Job(planned, folder, record))
@@ -58,46 +60,66 @@ def find_jobs(runs: Sequence[PlannedRun], out: Path) -> list[Job]:
 
 def reproduce(runs: Sequence[PlannedRun], out: Path, data_dir: str | None, say: Callable[[str], None]) -> list[Record]:
     """Check everything, then train and score what is missing. Returns the records of `runs`."""
-    jobs = [job for job in find_jobs(runs, out) if job.state in ("to train", "to score")]
-    _check_inputs(jobs, data_dir)
+    jobs = find_jobs(runs, out)
+    check_inputs(jobs, data_dir)
+    jobs = [job for job in jobs if job.is_due]
     writable_folder(out)
     say(f"{len(runs) - len(jobs)} of {len(runs)} runs are already in {out}.")
     for number, job in enumerate(jobs, start=1):
         say(f"[{number}/{len(jobs)}] {job.folder.name}")
-        # The check has already said that the embedded images need no folder.
-        _carry_out(job, None if job.planned.config.dataset == EMBEDDED else data_dir, say)
+        carry_out(job, data_dir, say)
     return [job.record for job in find_jobs(runs, out) if job.record]
 
 
-def _check_inputs(jobs: Sequence[Job], data_dir: str | None) -> None:
-    """Read each stream and each target once, so that a missing file stops the table now and not after days."""
-    streams: dict[tuple[object, ...], list[PlannedRun]] = {}
+def check_inputs(jobs: Sequence[Job], data_dir: str | None) -> None:
+    """Read each stream and each target once, so that a missing file stops the work now and not after days."""
+    streams: dict[str, list[Job]] = {}
     for job in jobs:
-        if job.record is None:
-            key = tuple(getattr(job.planned.config, name) for name in (*PROTOCOL, "patience"))
-            streams.setdefault(key, []).append(job.planned)
-        else:
+        if job.state == "to train" or _own_images(job):
+            streams.setdefault(stream_key(job.planned.config), []).append(job)
+        if job.state == "to score":
             load_encoder(job.folder)
     for sharing in streams.values():
-        stream = load_stream(sharing[0].config, data_dir)
-        for planned in sharing:
-            if planned.config.labelled_fraction < 1:
-                as_met_by(find_method(planned.config.method), planned.config, stream)
-    for target, config in {target: job.planned.config for job in jobs for target in job.targets_left}.items():
+        stream = load_stream(sharing[0].planned.config, data_dir)
+        today = digest(stream) if any(map(_own_images, sharing)) else None
+        for job in sharing:
+            config = job.planned.config
+            if _own_images(job) not in (None, today):
+                raise KitError(
+                    f"{job.folder} holds a run on other data: the images in {config.dataset} or their labels have "
+                    "changed since. Choose another folder."
+                )
+            if config.labelled_fraction < 1:
+                as_met_by(find_method(config.method), config, stream)
+    targets = {target: job.planned.config for job in jobs if job.is_due for target in job.targets_left}
+    for target, config in targets.items():
         read_target(target, config, data_dir)
 
 
-def _carry_out(job: Job, data_dir: str | None, say: Callable[[str], None]) -> None:
+def _own_images(job: Job) -> str | None:
+    """The digest of the user's images that a finished run met. A benchmark does not change."""
+    result = job.record.result if job.record else None
+    return result.environment.get(DATA) if result and result.config.dataset not in DATASETS else None
+
+
+def carry_out(
+    job: Job, data_dir: str | None, say: Callable[[str], None], stop: Callable[[], object] | None = None
+) -> None:
+    """Train and score what is missing of one run. Once `stop` returns true, it saves and raises Paused."""
     config = job.planned.config
-    if job.record is None:
+    if config.dataset == EMBEDDED:  # the check has already said that these images need no folder
+        data_dir = None
+    if job.state == "to train":
         try:
-            result = run(**config.model_dump(), out=job.folder, data_dir=data_dir)
+            result = run(**config.model_dump(), out=job.folder, data_dir=data_dir, stop=stop)
         except Diverged as error:
             Divergence(config=config, message=str(error)).save(job.folder)
             say(f"  {error} To try it again unchanged, delete {job.folder / DIVERGED_FILE}.")
             return
         say(f"  accuracy {show(result.accuracy)}")
     for target in job.targets_left:
+        if stop and stop():
+            raise Paused
         try:
             evaluation = evaluate(job.folder, target, data_dir, device=config.device, probe=False)
             say(f"  kNN on {target}: {show(evaluation.knn_accuracy)}")

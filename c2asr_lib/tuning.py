@@ -1,7 +1,5 @@
 """Choosing settings on validation data, which never includes an image that results are reported on."""
 
-import hashlib
-import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +11,9 @@ from .errors import Diverged, KitError
 from .experiments import run
 from .files import writable_folder
 from .learner import Grid
+from .records import find_records
 from .results import FILE_NAME, Result, show
+from .tables import PlannedRun, identity
 
 SEEDS = (0, 1, 2)
 
@@ -67,14 +67,14 @@ def tune(
             configure(method, preset, {**fixed, key: value})
 
     out = writable_folder(out)
+    stored = {identity(record.config): record.folder for record in find_records(out)[0] if record.result}
 
     def attempt(changes: dict[str, Any]) -> Candidate:
         results = []
         for seed in seeds:
             config = configure(method, preset, {**fixed, **changes, "seed": seed})
-            # Named by its whole config, so that a candidate that comes up twice is trained once.
-            digest = hashlib.sha256(json.dumps(config.flat(), sort_keys=True).encode()).hexdigest()[:10]
-            folder = out / f"{config.method}-{digest}-{seed}"
+            # Named by its settings, so that a candidate that comes up twice is trained once.
+            folder = stored.get(identity(config), out / PlannedRun(config).name)
             if not (folder / FILE_NAME).exists():
                 try:
                     run(method, preset, data_dir=data_dir, settings={**fixed, **changes}, seed=seed).save(folder)

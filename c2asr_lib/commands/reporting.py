@@ -20,6 +20,7 @@ from .arguments import (
 
 if TYPE_CHECKING:
     from ..report.content import Report
+    from ..reproduce import Job
 
 _TABLES = (
     "the C²ASR paper's c2asr-1, c2asr-2, c2asr-3 or c2asr-4, the DualNet supplement's dualnet-2 or dualnet-3, "
@@ -73,11 +74,7 @@ def table(args: argparse.Namespace) -> None:
     if set(seeds or ()) & set(SEEDS):
         notice(f"Seeds {SEEDS[0]} to {SEEDS[-1]} are the ones that tuning uses. Report results on others.")
     if args.dry_run:
-        from ..report.groups import describe_run
-
-        for job in find_jobs(runs, out):
-            targets = f"; then kNN on {' and '.join(map(str, job.planned.targets))}" if job.planned.targets else ""
-            print(f"{job.state:<8}  {job.folder.name}: {describe_run(job.planned.config)}{targets}")
+        list_jobs(find_jobs(runs, out))
         print(f"\n{len(runs)} runs. Their settings are valid. No data was read, and nothing was written.")
         return
     records = reproduce(runs, out, data_dir, say)
@@ -86,6 +83,15 @@ def table(args: argparse.Namespace) -> None:
 
     print()
     publish(build_report(records, [], out, args.name), out, args.name)
+
+
+def list_jobs(jobs: "list[Job]") -> None:
+    from ..report.content import printable
+    from ..report.groups import describe_run
+
+    for job in jobs:
+        targets = f"; then kNN on {' and '.join(map(str, job.planned.targets))}" if job.planned.targets else ""
+        print(printable(f"{job.state:<8}  {job.folder.name}: {describe_run(job.planned.config)}{targets}"))
 
 
 def declare_report(commands: Commands) -> None:
@@ -105,7 +111,7 @@ def report(args: argparse.Namespace) -> None:
 
     records, problems = find_records(root)
     if not records:
-        advice = f"{root} holds no readable result.json. Give a folder that `c2asr run` or `c2asr table` wrote into."
+        advice = f"{root} holds no readable result.json. Give a folder that `run`, `table` or `sweep` wrote into."
         raise KitError("\n".join([advice, *problems]))
     publish(build_report(records, problems, root), args.out or root, "report")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..records import Evaluation, Protocol, Record
 from ..results import CONTROLS
-from ..tables import TABLES, matrix_key
+from ..tables import TABLES, matrix_key, with_later_keys
 from .content import Block, Kind, Line, Measured, Report, measure
 from .groups import Group, group_runs, into_sections, label, name_seeds, title
 from .quotes import Quote, differences, find_quotes
@@ -21,7 +21,8 @@ _METRICS = {
 
 def build_report(records: Sequence[Record], problems: Sequence[str], root: Path, table: str | None = None) -> Report:
     """With the name of a `table`, only that table's figures are quoted. Paths are given from `root`."""
-    groups, repeats = group_runs([replace(record, folder=record.folder.relative_to(root)) for record in records])
+    records = [replace(r, folder=r.folder.relative_to(root), config=with_later_keys(r.config)) for r in records]
+    groups, repeats = group_runs(records)
     blocks = [block for section in into_sections(groups) for block in _Section(section, table).blocks()]
     prefix = f"{root}{os.sep}" if root.name else ""
     return Report(blocks, [problem.replace(prefix, "", 1) for problem in problems] + repeats)
@@ -123,7 +124,8 @@ class _Section:
         figures = quote.row.figures if quote else {}
         quoted = {column: figures[key] for column, key in keys.items() if key in figures}
         name, source = label(group, self.groups), quote.source if quote and quoted else ""
-        return Line(name, sorted(group.finished), measured, quoted, source, group.flags, group.config.method)
+        seeds, method = sorted(group.finished), group.config.method
+        return Line(name, seeds, measured, quoted, source, group.flags, method, len(group.gaps))
 
     def _quoted(self, quotes: Sequence[Quote | None]) -> list[str]:
         quoted = [(label(g, self.groups), g, quote) for g, quote in zip(self.groups, quotes, strict=True) if quote]

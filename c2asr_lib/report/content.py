@@ -33,6 +33,12 @@ class Line:
     source: str = ""  # of what is quoted
     flags: list[str] = field(default_factory=list)
     method: str | None = None  # None for a control
+    missing: int = 0  # runs that should be in the mean, and are not
+
+    @property
+    def count(self) -> str:
+        finished = len(self.seeds)
+        return f"{finished} of {finished + self.missing}" if self.missing else str(finished)
 
 
 @dataclass(frozen=True)

@@ -61,8 +61,10 @@ def _title(block: Block) -> str:
 
 
 def _label(line: Line) -> str:
-    flags = f" [{'; '.join(line.flags)}]" if line.flags else ""
-    return textwrap.fill(printable(f"{line.label} (n={len(line.seeds)}){flags}"), _LABEL_CHARACTERS, max_lines=5)
+    """The name and the flags are shortened apart, so that neither can push out the count."""
+    name = textwrap.fill(printable(line.label), _LABEL_CHARACTERS, max_lines=4)
+    flags = "".join(f"\n[{textwrap.shorten(flag, _LABEL_CHARACTERS, placeholder=' …')}]" for flag in line.flags)
+    return f"{name} (n={line.count}){flags}"
 
 
 def _draw_block(band: SubFigure, block: Block, lines: list[Line]) -> None:

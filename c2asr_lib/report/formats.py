@@ -99,7 +99,7 @@ def _grid(block: Block) -> list[list[str]]:
         cells = (
             _measured(line, name) if origin == "measured" else _show(line.quoted.get(name)) for name, origin in columns
         )
-        rows.append([line.label, str(len(line.seeds)), *cells, "; ".join(line.flags)])
+        rows.append([line.label, line.count, *cells, "; ".join(line.flags)])
     return rows if _is_flagged(block) else [row[:-1] for row in rows]
 
 
@@ -144,7 +144,8 @@ def _markdown(text: str) -> str:
 
 
 def _latex(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in printable(text))
+    apart = re.split(r"(?<=-)(?=-)", printable(text))  # two hyphens would become a dash
+    return "{}".join("".join(_LATEX.get(character, character) for character in part) for part in apart)
 
 
 def _no_formula(text: str) -> str:

@@ -4,13 +4,16 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, get_args
 
 from ..config import PRESETS, PROTOCOL, Config
 from ..configure import configure
+from ..data import DATASETS
 from ..errors import KitError
 from ..methods import METHODS
-from ..records import Record, comparable, experiment, fingerprint
+from ..provenance import DATA
+from ..records import Gap, Record, comparable, experiment, fingerprint, stream_key
 from ..results import Result
 
 # A table's title gives these, so its labels never need to.
@@ -29,7 +32,7 @@ class Group:
     config: Config
     data_notes: tuple[str, ...]
     finished: dict[int, Record] = field(default_factory=dict)
-    diverged: set[int] = field(default_factory=set)
+    gaps: dict[int, Gap] = field(default_factory=dict)
 
     @property
     def results(self) -> list[Result]:
@@ -49,7 +52,8 @@ class Group:
     @property
     def flags(self) -> list[str]:
         collapsed = [result.config.seed for result in self.results if result.collapsed]
-        events = {"collapsed": collapsed, "diverged": self.diverged}
+        events = {"collapsed": collapsed}
+        events |= {gap: [seed for seed in self.gaps if self.gaps[seed] == gap] for gap in get_args(Gap)}
         return [f"{event}: {name_seeds(seeds)}" for event, seeds in events.items() if seeds]
 
 
@@ -65,11 +69,11 @@ def _usual_settings(config: Config) -> dict[str, Any]:
 def group_runs(records: Sequence[Record]) -> tuple[list[Group], list[str]]:
     """The groups, and a message for each seed that came up again. Data files that differ are a setting too."""
     groups: dict[tuple[str, tuple[str, ...]], Group] = {}
-    repeats = []
+    repeats, versions = [], _versions_of_images(records)
     for record in records:
         if record.result is None:
             continue
-        notes, seed = tuple(record.result.notes), record.config.seed
+        notes, seed = (*record.result.notes, *versions.get(record.folder, ())), record.config.seed
         group = groups.setdefault((experiment(record.config), notes), Group(record.config, notes))
         first = group.finished.setdefault(seed, record)
         if first is not record and first.result:
@@ -80,17 +84,31 @@ def group_runs(records: Sequence[Record]) -> tuple[list[Group], list[str]]:
                 f"{record.folder} repeats seed {seed} of {first.folder}{'' if same else ', with other scores'}, "
                 "and is not counted."
             )
-    for config in (record.config for record in records if record.result is None):
+    for config, gap in ((record.config, record.gap) for record in records if record.gap):
         key = experiment(config)
         alike = [group for (other, _), group in groups.items() if other == key]
         for group in alike or [groups.setdefault((key, _notes_beside(config, groups.values())), Group(config, ()))]:
             if config.seed not in group.finished:
-                group.diverged.add(config.seed)
+                group.gaps.setdefault(config.seed, gap)
     return [replace(group, data_notes=notes) for (_, notes), group in groups.items()], repeats
 
 
+def _versions_of_images(records: Sequence[Record]) -> dict[Path, list[str]]:
+    """A note for each run on a user's images that changed between runs."""
+    streams: dict[str, dict[Path, str]] = {}
+    for record in records:
+        if record.result and record.config.dataset not in DATASETS and DATA in record.result.environment:
+            streams.setdefault(stream_key(record.config), {})[record.folder] = str(record.result.environment[DATA])
+    return {
+        folder: [f"The images changed between runs. These runs met version {version[:8]}."]
+        for versions in streams.values()
+        if len(set(versions.values())) > 1
+        for folder, version in versions.items()
+    }
+
+
 def _notes_beside(config: Config, groups: Iterable[Group]) -> tuple[str, ...]:
-    """A diverged run recorded nothing about its data, so its gap goes where runs on that dataset are."""
+    """A run without a result recorded nothing about its data, so its gap goes where runs on that dataset are."""
     return next((group.data_notes for group in groups if group.config.dataset == config.dataset), ())
 
 

@@ -36,6 +36,9 @@ class Table:
     trials: int
     shows: Literal["scores", "transfer", "matrix"] = "scores"
 
+    def rows_at(self, preset: str) -> list[Row]:
+        return [row for row in self.rows if preset == "paper" or row.dataset == self.rows[0].dataset]
+
 
 def matrix_key(stage: int, task: int) -> str:
     return f"{stage},{task}"

@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
-from ..config import Config
+from ..config import Checked, Config
 from ..configure import configure, find_method
 from ..data import split_classes
 from ..errors import KitError, look_up, unknown
 from ..files import portable_name
-from ..records import Target, experiment
+from ..methods import METHODS
+from ..records import Target, comparable, settings_digest
 from .catalogue import OUT_OF_DISTRIBUTION, TABLES, Row, Table
 
 FIRST_SEED = 10  # well clear of the seeds that tuning uses
@@ -25,7 +27,33 @@ class PlannedRun:
     def name(self) -> str:
         """A folder name that only this run has, in whichever table it comes up."""
         config, dataset = self.config, portable_name(self.config.dataset)
-        return f"{dataset}-{config.method}-{config.objective}-{experiment(config)[:8]}-seed{config.seed}"
+        return f"{dataset}-{config.method}-{config.objective}-{identity(config)[0][:10]}-seed{config.seed}"
+
+
+def identity(config: Config) -> tuple[str, int]:
+    """What makes two runs the same. Keys at their defaults are left out, so that a kit with more keys agrees."""
+    defaults = _defaults(Config) | _own_defaults(config.method)
+    changed = {key: value for key, value in comparable(config).items() if (key, value) not in defaults.items()}
+    return settings_digest(changed), config.seed
+
+
+def with_later_keys(config: Config) -> Config:
+    """A stored run's config, with the default of each setting that its method has gained since."""
+    return config.model_copy(update={"settings": _own_defaults(config.method) | config.settings})
+
+
+def _own_defaults(method: str) -> dict[str, Any]:
+    return _defaults(METHODS[method].Settings) if method in METHODS else {}
+
+
+@cache
+def _defaults(model: type[Checked]) -> dict[str, Any]:
+    return model.model_construct().model_dump(mode="json")
+
+
+def keys_of(method: str) -> set[str]:
+    """The keys that a user can change in a run of this method."""
+    return {*Config.model_fields, *find_method(method).Settings.model_fields} - {"method", "preset", "settings"}
 
 
 def plan_table(
@@ -38,12 +66,11 @@ def plan_table(
     """
     table, changes = look_up("table", name, TABLES), dict(changes or {})
     _check_changes(name, table, changes)
-    rows = [row for row in table.rows if preset == "paper" or row.dataset == table.rows[0].dataset]
     runs = {}
     for seed in seeds or range(FIRST_SEED, FIRST_SEED + table.trials):
-        for row in rows:
+        for row in table.rows_at(preset):
             run = _plan_row(table, row, preset, {**changes, "seed": seed})
-            runs[run.name] = run  # with one dataset for all benchmarks, their rows coincide
+            runs[identity(run.config)] = run  # with one dataset for all benchmarks, their rows coincide
     return list(runs.values())
 
 
@@ -51,7 +78,7 @@ def config_of(row: Row, preset: str, changes: Mapping[str, Any]) -> Config:
     usual: dict[str, Any] = {"dataset": row.dataset} if preset == "paper" else {}
     if preset in row.epochs:
         usual["epochs"] = row.epochs[preset]
-    taken = {key: value for key, value in changes.items() if key in _keys(row)}
+    taken = {key: value for key, value in changes.items() if key in keys_of(row.method)}
     return configure(row.method, preset, {**usual, **taken, **row.fixed})
 
 
@@ -69,16 +96,12 @@ def _plan_row(table: Table, row: Row, preset: str, changes: dict[str, Any]) -> P
     return PlannedRun(config, (Target(dataset=EMBEDDED, unseen_only=True),))
 
 
-def _keys(row: Row) -> set[str]:
-    return {*Config.model_fields, *find_method(row.method).Settings.model_fields} - {"method", "preset", "settings"}
-
-
 def _check_changes(name: str, table: Table, changes: Mapping[str, Any]) -> None:
     for key in changes:
-        having = [row for row in table.rows if key in _keys(row)]
+        having = [row for row in table.rows if key in keys_of(row.method)]
         if key == "seed":
             raise KitError("A table runs several seeds. Give them as --seeds A,B,C.")
         if key == "method" or (having and all(key in row.fixed for row in having)):
             raise KitError(f"The rows of {name} set {key} themselves. Leave it out, or use `c2asr run`.")
         if not having:
-            raise unknown(f"key of {name}'s methods", key, set().union(*map(_keys, table.rows)))
+            raise unknown(f"key of {name}'s methods", key, {key for row in table.rows for key in keys_of(row.method)})

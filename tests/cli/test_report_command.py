@@ -10,7 +10,7 @@ import pytest
 
 from c2asr_lib import Result, cli
 from c2asr_lib.configure import configure
-from c2asr_lib.records import Divergence, Evaluation, find_records, fingerprint
+from c2asr_lib.records import Divergence, Evaluation, Failure, Plan, find_records, fingerprint
 from c2asr_lib.report import as_text, build_report
 from c2asr_lib.report.figure import draw
 from c2asr_lib.report.formats import as_csv, as_latex, as_markdown
@@ -108,6 +108,26 @@ def test_a_seed_counts_once_and_failures_are_flagged(tmp_path):
     assert line.measured["accuracy"] == (80, None, 1)
     assert line.flags == ["collapsed: seed 10", "diverged: seed 11"]
     assert report_of(tmp_path).left_out == ["b repeats seed 10 of a, with other scores, and is not counted."]
+
+
+def test_runs_that_never_finished_are_gaps_even_under_a_long_label(tmp_path):
+    config = store(tmp_path / "10", name="long " * 60).config
+    for seed in (10, 11, 12, 13):
+        (tmp_path / str(seed)).mkdir(exist_ok=True)
+        Plan(config=config.model_copy(update={"seed": seed}), threads=1).save(tmp_path / str(seed))
+    Failure(message="", log="").save(tmp_path / "11")
+    (tmp_path / "13" / "result.json").write_text("{")
+    label = draw(report_of(tmp_path)).axes[0].get_yticklabels()[0].get_text()
+    assert label.endswith("(n=1 of 4)\n[failed: seed 11]\n[unfinished: seeds 12, 13]")
+
+
+def test_a_run_from_before_its_method_gained_a_key_is_pooled_with_later_ones(tmp_path):
+    store(tmp_path / "new", "c2asr", seed=11)
+    store(tmp_path / "old", "c2asr")
+    content = json.loads((tmp_path / "old" / "result.json").read_text())
+    del content["config"]["settings"]["repulsion"], content["config"]["precision"]
+    (tmp_path / "old" / "result.json").write_text(json.dumps(content))
+    assert lines_of(tmp_path)[0]["c2asr"].seeds == [10, 11]
 
 
 def test_each_paper_keeps_its_metrics_and_undefined_is_never_zero(tmp_path):

@@ -104,7 +104,7 @@ def test_a_table_resumes_and_a_diverged_run_leaves_a_marked_gap(tmp_path, monkey
     assert len(list(tmp_path.glob("*/result.json"))) == 3
     first = capsys.readouterr().out
     (gap,) = (line for line in first.splitlines() if line.startswith("lump "))
-    assert gap.split() == ["lump", "0", "–", "–", "–", "diverged:", "seed", "10"]
+    assert gap.split() == ["lump", "0", "of", "1", "–", "–", "–", "diverged:", "seed", "10"]
     assert "dataset=digits_fashion (cifar10)" in (tmp_path / "c2asr-4.md").read_text(encoding="utf-8")
 
     (folder,) = tmp_path.glob("*-c2asr-*")

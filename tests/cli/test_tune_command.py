@@ -8,6 +8,7 @@ from c2asr_lib import Batch, Result, cli, scoring, tuning
 from c2asr_lib.configure import configure
 from c2asr_lib.data import load_stream
 from c2asr_lib.methods import METHODS
+from c2asr_lib.tables import PlannedRun
 
 SHRUNK = ["--preset", "paper", *(f"--set={key}={SMALL[key]}" for key in ("backbone", "width", "image_size", "device"))]
 EMBEDDED = ["--dataset", "digits_fashion", "--set=stop_after=2", "--set=train_per_class=4", "--set=valid_per_class=6"]
@@ -24,6 +25,7 @@ def test_a_search_outlives_divergence_names_its_winner_and_resumes(tmp_path, cap
     printed = capsys.readouterr().out
     results = [Result.load(folder) for folder in tmp_path.iterdir()]
     assert sorted((r.config.lr, r.config.seed) for r in results) == [(0.03, 4), (0.03, 5), (0.1, 4), (0.1, 5)]
+    assert {PlannedRun(r.config).name for r in results} == {folder.name for folder in tmp_path.iterdir()}
     means = {lr: sum(r.accuracy for r in results if r.config.lr == lr) / 2 for lr in (0.03, 0.1)}
     assert means[0.03] != means[0.1]
     assert printed.startswith(f"lr=1e30: diverged\nlr=0.03: accuracy {means[0.03]:.1f}, FM ")

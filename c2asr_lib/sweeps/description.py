@@ -1,0 +1,115 @@
+"""What a sweep file says, checked, with its paths made absolute."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from pydantic import Field, field_validator
+
+from ..config import Checked, Config
+from ..data import DATASETS
+from ..errors import KitError, unknown
+from ..tables import TABLES
+from .plain_yaml import read_yaml
+from .slurm_options import SlurmOptions
+
+FORMAT_VERSION = 1
+
+_ALSO_IN_SET = ("preset", "data_dir")  # as `c2asr run --set` takes them
+
+
+class Sweep(Checked):
+    version: int = FORMAT_VERSION
+    table: str | None = None
+    preset: str | None = None
+    grid: list[dict[str, list[Any]]] = Field(default=[{}])
+    set: dict[str, Any] = Field(default={})
+    data_dir: str | None = None
+    jobs: int | None = Field(default=None, ge=1)
+    threads: int | None = Field(default=None, ge=1, le=1024)
+    slurm: SlurmOptions = SlurmOptions()
+
+    @field_validator("grid", mode="before")
+    @classmethod
+    def _as_lists(cls, grids: Any) -> Any:
+        """One grid stands for a list of grids, and one value for a list of values."""
+        grids = grids if isinstance(grids, list) else [grids]
+        if not grids or not all(isinstance(grid, dict) for grid in grids):
+            raise ValueError("it needs keys with their values, as in grid: {method: [finetune, c2asr]}")
+        return [{key: v if isinstance(v, list) else [v] for key, v in grid.items()} for grid in grids]
+
+    def with_flags(self, flags: Mapping[str, Any], settings: Mapping[str, Any]) -> "Sweep":
+        """The command line wins over the file."""
+        settings = dict(settings)
+        given = {key: settings.pop(key) for key in _ALSO_IN_SET if key in settings}
+        given |= {key: value for key, value in flags.items() if value is not None}
+        if given.get("data_dir"):
+            given["data_dir"] = str(Path(given["data_dir"]).expanduser().absolute())
+        return Sweep.parse(dict(self) | given | {"set": self.set | settings})
+
+
+def read_sweep(name: str) -> Sweep:
+    """From a table's name or a file's path."""
+    if name in TABLES:
+        return Sweep(table=name)
+    path = Path(name).expanduser()
+    if not path.exists():
+        hint = "" if path.suffix else f" {unknown('table', name, TABLES)}"
+        raise KitError(f"There is no file {path}.{hint}")
+    try:
+        return _parse(read_yaml(path), path.absolute().parent)
+    except KitError as error:
+        raise KitError(f"{path}: {error}") from None
+
+
+def _parse(content: Any, folder: Path) -> Sweep:
+    if not isinstance(content, dict):
+        problem = "It is empty" if content is None else "It has no keys"
+        raise KitError(f"{problem}. It needs a line such as grid: {{method: [finetune, c2asr], seed: [0, 1]}}")
+    if content.get("version", "1") != str(FORMAT_VERSION):
+        raise KitError(f"It has version {content['version']}, but this kit reads {FORMAT_VERSION}. Upgrade the kit.")
+    for key in content:
+        if key not in Sweep.model_fields and key.removesuffix("s") in {*Config.model_fields, "epoch"}:
+            raise KitError(f"{key} is a setting of the runs. Put it under grid or set, indented.")
+    content = {key: value for key, value in content.items() if value is not None or key not in Sweep.model_fields}
+    for key in _ALSO_IN_SET:
+        if isinstance(content.get("set"), dict) and key in content["set"]:
+            if key in content:
+                raise KitError(f"{key} is given twice, once under set. Keep one.")
+            content[key] = content["set"].pop(key)
+    if isinstance(content.get("slurm"), dict):
+        content["slurm"] = SlurmOptions.parse(content["slurm"])
+    sweep = Sweep.parse(content)
+
+    def locate(key: str, value: Any) -> Any:
+        if value is None:
+            raise KitError(f"{key} has no value. Give one, or write null for none.")
+        return _dataset(value, folder) if key == "dataset" and isinstance(value, str) else value
+
+    located = {
+        "grid": [{key: [locate(key, v) for v in values] for key, values in grid.items()} for grid in sweep.grid],
+        "set": {key: locate(key, value) for key, value in sweep.set.items()},
+        "data_dir": sweep.data_dir and str(_path(sweep.data_dir, folder)),
+    }
+    return sweep.model_copy(update=located)
+
+
+def _dataset(text: str, folder: Path) -> str:
+    if text in DATASETS:
+        return text
+    path = _path(text, folder)
+    if not path.exists() and re.fullmatch(r"[\w-]+", text):
+        raise KitError(f"{unknown('dataset', text, DATASETS)} Nor is there a folder {path}.")
+    return str(path)
+
+
+def _path(text: str, folder: Path) -> Path:
+    """A relative path starts at the file's folder, so that the file means the same wherever it is run from."""
+    as_typed = folder / Path(text).expanduser()
+    if os.path.exists(as_typed):  # noqa: PTH110, since Path.exists raises for a name that is too long
+        return as_typed
+    if PureWindowsPath(text).drive and os.name != "nt":
+        raise KitError(f"{text} is a Windows path. Give the path on this machine, or one from the file's folder.")
+    return folder / Path(text.replace("\\", "/")).expanduser()

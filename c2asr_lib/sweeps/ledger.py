@@ -1,0 +1,80 @@
+"""A sweep's bookkeeping, which lives in its runs' folders."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..errors import Busy, KitError
+from ..files import writable_folder
+from ..locks import holding
+from ..records import DIVERGED_FILE, FAILED_FILE, PLANNED_FILE, Divergence, Failure, Plan
+from ..report.content import printable
+from ..reproduce import Job, find_jobs
+from ..results import show
+from .worker import Order
+
+
+@dataclass(frozen=True)
+class Ledger:
+    out: Path  # absolute
+    data_dir: str | None
+    threads: int
+    say: Callable[[str], None]
+
+    @property
+    def logs(self) -> Path:
+        return self.out / "jobs"
+
+    @contextmanager
+    def exclusively(self) -> Iterator[None]:
+        try:
+            with holding(writable_folder(self.logs)):
+                yield
+        except Busy:
+            raise KitError(f"Another sweep is at work in {self.out}. Wait for it, or stop it.") from None
+
+    def plan(self, job: Job) -> Order:
+        """Mark the run as wanted, and forget its last failure."""
+        config = job.planned.config
+        Plan(config=config, threads=self.threads).save(writable_folder(job.folder))
+        (job.folder / FAILED_FILE).unlink(missing_ok=True)
+        targets = [target.model_dump() for target in job.planned.targets]
+        return Order(job.folder, config.model_dump(), targets, self.data_dir, self.threads)
+
+    def close(self, job: Job, place: str, log: Path, otherwise: str) -> None:
+        """Say how a job ended. One that left no word gets `otherwise` as the cause of its failure."""
+        job = refreshed(job)
+        if job.is_due and not (job.folder / FAILED_FILE).exists():
+            Failure(message=otherwise, log=str(log)).save(writable_folder(job.folder))
+        outcome = "failed" if job.is_due else job.state
+        if outcome == "finished" and job.record and job.record.result:
+            outcome = f"accuracy {show(job.record.result.accuracy)}"
+        self.say(f"[{place}] {job.folder.name}: {outcome}")
+
+
+def refreshed(job: Job) -> Job:
+    return replace(job, record=find_jobs([job.planned], job.folder)[0].record)
+
+
+def stored_plan(job: Job) -> Plan | None:
+    path = job.folder / PLANNED_FILE
+    return Plan.load(path) if path.exists() else None
+
+
+def earlier_threads(jobs: Sequence[Job]) -> int | None:
+    """What this sweep's runs were given before. Those still to do count first."""
+    plans = map(stored_plan, sorted(jobs, key=lambda job: not job.is_due))
+    return next((plan.threads for plan in plans if plan), None)
+
+
+def describe_gap(job: Job) -> str:
+    if job.state == "diverged":
+        path = job.folder / DIVERGED_FILE
+        cause, detail = Divergence.load(path).message, f"To try it again unchanged, delete {path}"
+    elif (job.folder / FAILED_FILE).exists():
+        failure = Failure.load(job.folder / FAILED_FILE)
+        cause, detail = failure.message, f"Its log is {failure.log}"
+    else:
+        cause, detail = "It did not finish.", f"Its folder is {job.folder}"
+    return f"{job.folder.name}: {printable(cause)}\n  {printable(detail)}"

@@ -1,0 +1,137 @@
+"""Running a sweep on this machine, a few runs at a time."""
+
+import os
+import re
+import signal
+import sys
+import time
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import joblib
+import psutil
+import torch
+
+from ..errors import KitError, notice
+from ..hardware import find_device
+from ..progress import LOG_FILE
+from ..reproduce import Job
+from .ledger import Ledger
+from .worker import Order, work, work_locally
+
+IN_ONE_PROCESS = sys.platform == "win32"  # submitit needs POSIX signals
+
+_BYTES_PER_RUN = 2 * 2**30
+_NO_TIME_LIMIT = 10**7  # minutes; submitit's default is two
+_KILLED = "Its process was killed or stopped from outside. If memory ran out, lower --jobs."
+
+
+def share_out(runs: Sequence[Job], at_once: int | None, threads: int | None) -> tuple[int, int]:
+    """The runs at a time and the threads of each, where the user has not said."""
+    cores = joblib.cpu_count(only_physical_cores=True)  # within this process's affinity and its container's quota
+    if IN_ONE_PROCESS:
+        return 1, threads or cores
+    if at_once is None:
+        kinds = {find_device(device).type for device in {job.planned.config.device for job in runs}}
+        devices = torch.cuda.device_count() if "cuda" in kinds else 1 if "mps" in kinds else cores
+        at_once = max(1, min(devices, cores // (threads or 1), psutil.virtual_memory().total // _BYTES_PER_RUN))
+    at_once = min(at_once, len(runs))
+    return at_once, threads or max(1, cores // at_once)
+
+
+def describe(at_once: int, threads: int) -> str:
+    how = "in this process, since submitit does not work on Windows" if IN_ONE_PROCESS else "through submitit"
+    return f"Backend: this machine, {how}. Runs at a time: {at_once}. Threads per run: {threads}."
+
+
+def check_folder(out: Path) -> None:
+    if match := re.search("%[jtaA]", str(out)):
+        raise KitError(f"submitit would replace the {match[0]} in {out}. Choose a folder without it.")
+
+
+def run_locally(jobs: Sequence[Job], at_once: int, ledger: Ledger) -> None:
+    waiting = deque((job, ledger.plan(job)) for job in jobs)
+    if not IN_ONE_PROCESS:
+        _run_in_processes(waiting, at_once, ledger)
+        return
+    for number, (job, order) in enumerate(waiting, start=1):
+        log = job.folder / LOG_FILE
+        with _counting_interrupts() as interrupts:
+            work(order, interrupts.__len__, log)
+        if interrupts:
+            raise KeyboardInterrupt
+        ledger.close(job, f"{number}/{len(jobs)}", log, "It ended without a result.")
+
+
+def choose_cards(device: str, in_use: Sequence[str | None]) -> str | None:
+    """A run's CUDA_VISIBLE_DEVICES: the least busy card, unless the run names its own."""
+    visible, count = os.environ.get("CUDA_VISIBLE_DEVICES"), torch.cuda.device_count()
+    if device not in ("auto", "cuda") or not count:
+        return visible
+    cards = [card.strip() for card in visible.split(",")][:count] if visible else map(str, range(count))
+    return min(cards, key=Counter(in_use).__getitem__)
+
+
+def _run_in_processes(waiting: deque[tuple[Job, Order]], at_once: int, ledger: Ledger) -> None:
+    import submitit
+
+    executor = submitit.LocalExecutor(ledger.logs)
+    executor.update_parameters(timeout_min=_NO_TIME_LIMIT, stderr_to_stdout=True)
+    running: dict[Any, tuple[Job, str | None]] = {}
+    total = len(waiting)
+    with _counting_interrupts() as interrupts:
+        try:
+            while (waiting or running) and not interrupts:
+                if waiting and len(running) < at_once:
+                    job, order = waiting.popleft()
+                    cards = choose_cards(job.planned.config.device, [cards for _, cards in running.values()])
+                    with _sheltered():
+                        running[executor.submit(work_locally, order, cards, os.getpid())] = job, cards
+                    ledger.say(f"Started {job.folder.name}")
+                time.sleep(0.1)
+                for process in [process for process in running if process.done() and not interrupts]:
+                    job, _ = running.pop(process)
+                    ledger.close(job, f"{total - len(waiting) - len(running)}/{total}", process.paths.stdout, _KILLED)
+        finally:
+            _stop(list(running), interrupts)
+    if interrupts:
+        raise KeyboardInterrupt
+
+
+def _stop(processes: list[Any], interrupts: list[int]) -> None:
+    if processes:
+        notice("Stopping: each run saves first, and the same command carries on. Press Ctrl-C again to stop at once.")
+    while processes := [process for process in processes if not process.done()]:
+        for process in processes:
+            with suppress(psutil.Error):
+                controller = psutil.Process(int(process.job_id))
+                if len(interrupts) > 1:
+                    for child in controller.children(recursive=True):
+                        child.kill()
+                controller.terminate()  # it passes this on; repeated, because a job that is starting ignores it
+        time.sleep(0.2)
+
+
+@contextmanager
+def _counting_interrupts() -> Iterator[list[int]]:
+    received: list[int] = []
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    earlier = [signal.signal(number, lambda number, frame: received.append(number)) for number in numbers]
+    try:
+        yield received
+    finally:
+        for number, handler in zip(numbers, earlier, strict=True):
+            signal.signal(number, handler)
+
+
+@contextmanager
+def _sheltered() -> Iterator[None]:
+    """Processes started here never get the terminal's signals. On Ctrl-C, submitit would kill a run within a second."""
+    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGHUP})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
