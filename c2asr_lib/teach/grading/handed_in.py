@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...course import bundled_lessons
 from ...errors import KitError, notice
+from ...files import bundled
 from ...report.content import printable
 from ..exercises import EXERCISES, exercises_of
 
@@ -52,7 +52,7 @@ def lesson_of(cells: Sequence[str]) -> str:
     code = "\n".join(cells)
     with_exercises = sorted({exercise.lesson for exercise in EXERCISES.values()})
     for name in re.findall(r"""\bLesson\(\s*["'](\w+)["']""", code):
-        if name in with_exercises or name in (path.stem for path in bundled_lessons()):
+        if name in with_exercises or (bundled("notebooks") / f"{name}.ipynb").exists():
             return name
 
     defined = set(re.findall(r"\bdef\s+(\w+)", code))
