@@ -129,7 +129,7 @@ def _unpack(archive: Archive, source: Path, folder: Path) -> None:
         for member in tar:
             unpacked += member.size
             check_archive(archive.name, unpacked, unpacked=True)
-            if member.name in wanted and (content := tar.extractfile(member)):
+            if member.name in wanted and member.isfile() and (content := tar.extractfile(member)):
                 with wanted[member.name].open("wb") as file:
                     shutil.copyfileobj(content, file)
 

@@ -4,6 +4,8 @@ import functools
 import hashlib
 import http.server
 import shutil
+import subprocess
+import sys
 import tarfile
 import threading
 import zipfile
@@ -13,7 +15,7 @@ from dataclasses import replace
 import layouts
 import pytest
 
-from c2asr_lib import KitError
+from c2asr_lib import KitError, limits
 from c2asr_lib.data import DATASETS, cifar, mnist, svhn, tinyimagenet
 
 REQUESTS = {"cifar100": 1, "tinyimagenet": 1, "svhn": 2, "mnist": 4, "fashion_mnist": 4}
@@ -49,7 +51,7 @@ def site(tmp_path, monkeypatch, name):
     elif name == "tinyimagenet":
         shutil.make_archive(public / "tiny-imagenet-200", "zip", layouts.write_tinyimagenet(source, 1, classes=10))
         with zipfile.ZipFile(public / tinyimagenet.ARCHIVE.name, "a") as archive:
-            archive.writestr("../escaped", "")
+            archive.writestr("../escaped", bytes(100_000), zipfile.ZIP_DEFLATED)
         monkeypatch.setattr(tinyimagenet, "ARCHIVE", moved(tinyimagenet.ARCHIVE))
     elif name == "svhn":
         layouts.write_svhn(public)
@@ -104,6 +106,58 @@ def test_a_zip_placed_by_hand_is_checked_and_read_like_its_folder(site, name, tm
     path.write_bytes(path.read_bytes()[:-1])
     with pytest.raises(KitError, match="wrong checksum"):
         tinyimagenet.read(site.public)
+
+
+@pytest.mark.parametrize("announced", [True, False])
+@pytest.mark.parametrize("name", ["svhn"])
+def test_a_download_past_the_limit_is_stopped(site, name, announced, monkeypatch):
+    if not announced:
+        monkeypatch.setattr(http.server.SimpleHTTPRequestHandler, "send_header", lambda *_: None)
+    monkeypatch.setattr(limits, "MAX_ARCHIVE_BYTES", 100)
+    with pytest.raises(KitError, match=r"http://\S+ holds at least .* limit of 0.1 kB for an archive"):
+        DATASETS[name].read(None)
+    assert [path for path in site.cache.rglob("*") if path.is_file() and path.suffix != ".lock"] == []
+
+
+@pytest.mark.parametrize("name", ["cifar100", "tinyimagenet"])
+def test_an_archive_has_a_limit_both_packed_and_unpacked(site, name, monkeypatch):
+    (path,) = site.public.iterdir()
+    for spare, verb in ((-1, "holds"), (0, "unpacks to")):
+        monkeypatch.setattr(limits, "MAX_ARCHIVE_BYTES", path.stat().st_size + spare)
+        with pytest.raises(KitError, match=f"{verb} at least .* for an archive"):
+            DATASETS[name].read(site.public)
+
+
+@pytest.mark.parametrize("name", ["cifar100"])
+def test_a_link_in_an_archive_is_never_made(site, name, tmp_path, monkeypatch):
+    path, outside = site.public / cifar.BINARY_100.name, tmp_path / "outside"
+    outside.write_text("mine")
+    link = tarfile.TarInfo("cifar-100-binary/train.bin")
+    link.type, link.linkname = tarfile.SYMTYPE, str(outside)
+    with tarfile.open(path, "w:gz") as tar:
+        tar.addfile(link)
+        tar.add(tmp_path / "source" / "cifar-100-binary", "cifar-100-binary")
+    monkeypatch.setattr(cifar, "BINARY_100", replace(cifar.BINARY_100, md5=md5(path)))
+    assert len(DATASETS[name].read(None).train) == 100
+    assert outside.read_text() == "mine"
+    assert not any(path.is_symlink() for path in site.cache.rglob("*"))
+
+
+@pytest.mark.parametrize("name", ["svhn"])
+def test_a_dead_jobs_lock_blocks_no_one(site, name):
+    lock = site.cache / "SVHN" / ".train_32x32.mat.lock"
+    lock.parent.mkdir(parents=True)
+    holder = "import filelock, os, sys; lock = filelock.FileLock(sys.argv[1]); lock.acquire(); os._exit(0)"
+    subprocess.run([sys.executable, "-c", holder, lock], check=True)
+    assert len(DATASETS[name].read(None).test) == 10
+
+
+@pytest.mark.parametrize("name", ["svhn"])
+def test_a_dead_host_says_where_to_put_the_file(site, name):
+    site.shutdown()
+    site.server_close()
+    with pytest.raises(KitError, match=r"Could not download .*Fetch it by hand, put it in .*SVHN"):
+        DATASETS[name].read(None)
 
 
 def test_addresses_and_checksums_agree_with_torchvision():

@@ -18,8 +18,7 @@ def list_table(file: Path) -> Listing:
     except KitError as error:
         return Listing(problems=[str(error)])
     listing.remarks.append(table.describe())
-    # pandas writes whole numbers as 3.0 once a column has had a gap.
-    whole = all(re.fullmatch(r"(-?\d+(\.0+)?)?", cells[table.label]) for _, cells in table.rows)
+    numbers = _whole_numbers({cells[table.label] for _, cells in table.rows} - {""})
 
     mentions: dict[str, list[tuple[int, Entry]]] = {}
     for line, cells in table.rows:
@@ -31,7 +30,7 @@ def list_table(file: Path) -> Listing:
         elif (path := finder.find(name)) is None:
             listing.bad_files.append(f"{name} (line {line}): there is no such file")
         elif split:
-            entry = Entry(name, path, label.partition(".")[0] if whole else label, split)
+            entry = Entry(name, path, numbers.get(label, label), split)
             mentions.setdefault(path, []).append((line, entry))
 
     for lines in mentions.values():
@@ -47,6 +46,14 @@ def list_table(file: Path) -> Listing:
     listing.splits = {entry.split for entry in listing.entries}
     listing.problems += _problems_with(listing, file)
     return listing
+
+
+def _whole_numbers(labels: set[str]) -> dict[str, str]:
+    """pandas writes 3 as 3.0 once a column has had a gap, and NumPy as 3.0e+00. A code such as 007 stays as it is."""
+    numeric = all(re.fullmatch(r"-?\d{1,15}(\.\d+)?([eE]\+\d+)?", label) for label in labels)
+    if not numeric or not all(float(label).is_integer() for label in labels):
+        return {}
+    return {label: str(int(float(label))) for label in labels if not label.isdigit()}
 
 
 def _tidy(cell: str) -> str:

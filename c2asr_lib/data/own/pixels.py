@@ -18,7 +18,7 @@ from .listing import UNREAD_SUFFIXES, printable
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")
 _LARGE_FROM_PIXELS = 20_000_000
 _WORKING_BYTES_PER_PIXEL = 8  # Pillow's four, and a copy to turn or convert
-_one_large_image = threading.Lock()
+_one_dataset, _one_large_image = threading.Lock(), threading.Lock()
 
 
 class BadImage(Exception):
@@ -28,15 +28,15 @@ class BadImage(Exception):
 @contextmanager
 def strict_pillow() -> Iterator[None]:
     """Pillow's switches are global. Its own limit refuses a large photograph, and notebooks often allow cut files."""
-    before = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES
-    Image.init()
-    Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = limits.MAX_PIXELS, False
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module=r"PIL\.")  # about metadata, and without the file's name
+    with _one_dataset, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"PIL\.")  # about metadata, and without the file's name
+        Image.init()
+        before = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES
+        Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = limits.MAX_PIXELS, False
+        try:
             yield
-    finally:
-        Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = before
+        finally:
+            Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = before
 
 
 def longer_side(path: str) -> int:

@@ -18,6 +18,8 @@ from .cache import Decoded, decode_entries
 from .listing import Listing, counted, printable
 from .source import list_source, refusal
 
+_WORDS_FOR_NOTHING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "None", "-1", "unlabeled", "unlabelled")
+
 
 @dataclass(frozen=True)
 class Survey:
@@ -53,7 +55,7 @@ def survey_of(config: Config) -> Survey:
     for row in good:
         rows[entries[row].label][entries[row].split].append(row)
     if listing.splits == {"train"}:
-        copies = Counter(decoded.checksums)
+        copies = Counter(decoded.checksums[row] for row in good)
         for splits in rows.values():
             pool = splits["train"]
             chosen = held_out([copies[decoded.checksums[row]] == 1 for row in pool], config.test_fraction)
@@ -126,4 +128,6 @@ def _doubts(listing: Listing, config: Config) -> list[str]:
     spellings = Counter(name.casefold() for name in listing.classes)
     if alike := [name for name in listing.classes if spellings[name.casefold()] > 1]:
         doubts.append(f"Some classes differ only in their case, such as {alike[0]!r}. They are kept apart.")
+    if gaps := [name for name in listing.classes if name in _WORDS_FOR_NOTHING]:
+        doubts.append(f"{gaps[0]!r} is taken for a class. If it marks images without a label, remove them.")
     return doubts

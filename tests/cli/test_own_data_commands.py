@@ -1,0 +1,164 @@
+"""`check-data`, and every other way in to a user's own images."""
+
+import json
+import shutil
+import warnings
+
+import numpy as np
+import pytest
+import torch
+from helpers import TINY, TINY_FLAGS, same_state
+from own_images import ANIMALS, sixteen_bit_png, stream_of, write_classes
+from PIL import Image
+
+import c2asr_lib as cl
+from c2asr_lib import cli, limits
+from c2asr_lib.config import PRESETS
+from c2asr_lib.configure import configure
+from c2asr_lib.methods import METHODS
+from c2asr_lib.plots.images import contact_sheet
+from c2asr_lib.teach import Lesson
+from scripts import measure_scaling
+
+QUICK = TINY | {"epochs": 1, "progress": False}
+ODD_NAMES = ["$\\frac$", "_under", "猫", "\x1b[2Jred", "two\nlines", '=1+1 "<b>']
+
+
+@pytest.fixture(scope="module")
+def animals(tmp_path_factory):
+    return write_classes(tmp_path_factory.mktemp("animals"), ANIMALS | {"dog": 9, "eel": 3})
+
+
+def c2asr(*words):
+    return cli.main(list(map(str, words)))
+
+
+def test_the_report_has_the_counts_the_split_and_the_tasks(animals, capsys):
+    assert c2asr("check-data", animals, "--set", "task_groups=pets: dog, cat; bugs: ant, bee") == 0
+    shown = " ".join(capsys.readouterr().out.split())
+    assert "train test class 4 1 ant 4 1 bee 4 1 cat 7 2 dog 2 1 eel Task pets: dog, cat Task bugs: ant, bee" in shown
+    assert "20% of each class is held out" in shown
+    assert shown.endswith("No problems.")
+
+
+def test_json_is_all_that_stdout_holds(tmp_path, capsys):
+    root, sheet = write_classes(tmp_path / "set", {"ant": 5, "bee": 10}), tmp_path / "new" / "sheet.png"
+    classes = {"ant": {"train": 4, "test": 1}, "bee": {"train": 8, "test": 2}}
+    assert c2asr("check-data", root, "--json", "--contact-sheet", sheet) == 0
+    assert json.loads(capsys.readouterr().out) == {"classes": classes, "problems": []}
+    with Image.open(sheet) as picture:
+        assert picture.format == "PNG"
+
+    (root / "ant" / "empty.png").touch()
+    (root / "cat").mkdir()
+    assert c2asr("check-data", root, "--json") == 2
+    assert json.loads(capsys.readouterr().out) == {
+        "classes": classes | {"cat": {"train": 0, "test": 0}},
+        "problems": [
+            "The class 'cat' has no usable images. Add some, or remove the class.",
+            "ant/empty.png: it is empty",
+        ],
+    }
+
+
+@pytest.mark.parametrize("case", ["missing", "empty", "archive", "tasks", "memory"])
+def test_json_comes_out_whatever_is_wrong(tmp_path, animals, capsys, monkeypatch, case):
+    (tmp_path / "a.zip").touch()
+    if case == "memory":
+        monkeypatch.setattr(limits, "free_memory", lambda: 0)
+    path = {"missing": tmp_path / "typo", "empty": tmp_path, "archive": tmp_path / "a.zip"}.get(case, animals)
+    assert c2asr("check-data", path, "--json", "--set", "tasks=3") == 2
+    (problem,) = json.loads(capsys.readouterr().out)["problems"]
+    causes = {"missing": "Check the path", "empty": "0 folders", "archive": "Unpack", "tasks": "tasks=3 is too many"}
+    assert causes.get(case, "free memory") in problem
+
+
+def test_a_sheet_of_an_unknown_kind_is_refused_first(tmp_path, capsys):
+    assert c2asr("check-data", tmp_path, "--contact-sheet", tmp_path / "sheet.docx") == 2
+    assert "ends in .png" in capsys.readouterr().err
+
+
+def test_the_sheet_shows_each_class_its_own_images():
+    array = np.arange(30, dtype=np.uint8)[:, None, None, None] * np.ones((8, 8, 3), np.uint8)
+    figure = contact_sheet(array, {"a": {"train": range(16), "test": [20]}, "b": {"train": [29], "test": []}})
+    corners = figure.axes[0].images[0].get_array()[::9, ::9, 0].tolist()
+    assert corners == [[0, 2, 4, 6, 8, 10, 12, 14, 255, 20, 255, 255, 255], [29] + [255] * 12]
+
+
+def test_class_names_stay_text(tmp_path, capsys):
+    write_classes(tmp_path, {"all": 12})
+    rows = [f'all/{number}.png,"{name.replace(chr(34), chr(34) * 2)}"' for number, name in enumerate(ODD_NAMES * 2)]
+    path = tmp_path / "labels.csv"
+    path.write_text("\n".join(row for row in rows if "lines" not in row), encoding="utf-8")
+    c2asr("check-data", path, "--json")
+    assert set(json.loads(capsys.readouterr().out)["classes"]) == set(ODD_NAMES) - {"two\nlines"}
+    assert c2asr("check-data", path) == 0
+    shown = capsys.readouterr().out + " ".join(stream_of(path).spec.class_names)
+    assert ("\x1b" in shown, shown.count("\\x1b[2Jred")) == (False, 3)
+
+    sheet = contact_sheet(np.zeros((1, 8, 8, 3), np.uint8), {name: {"train": [0], "test": []} for name in ODD_NAMES})
+    strips = cl.plots.image_rows({"猫": torch.zeros(6, 1, 8, 8)}, captions={"猫": ODD_NAMES})
+    with warnings.catch_warnings(action="error"):  # matplotlib warns of a missing glyph, and fails on a bad formula
+        for figure in (sheet, strips):
+            figure.draw_without_rendering()
+    labels = [label.get_text() for label in sheet.axes[0].get_yticklabels()]
+    assert labels == ["\\$\\frac\\$", "_under", "\\u732b", "\\x1b[2Jred", "two\\nlines", '=1+1 "<b>']
+
+
+def test_a_messy_copy_of_a_folder_gives_the_same_result(tmp_path):
+    images = np.random.default_rng(0).integers(256, size=(24, 12, 12, 3), dtype=np.uint8)
+    plain, messy = tmp_path / "plain", tmp_path / "mes photos d'été"
+    for number, image in enumerate(images):
+        for root in (plain, messy / ".ipynb_checkpoints", messy):
+            (root / str(number % 4)).mkdir(parents=True, exist_ok=True)
+        stem = f"{number % 4}/{number}"
+        Image.fromarray(image).save(plain / f"{stem}.png")
+        (messy / f"{stem}.{'PNG' if number % 3 else 'png'}").write_bytes(sixteen_bit_png(image))
+        (messy / f"{number % 4}/._{number}.png").write_bytes(b"\0\5\x16\7")
+    first, second = (cl.run("c2asr", dataset=root, stability_views=2, **QUICK) for root in (plain, str(messy)))
+    assert (first.accuracy_matrix, first.history, first.notes) == (second.accuracy_matrix, second.history, second.notes)
+    assert same_state(first.encoder.state_dict(), second.encoder.state_dict())
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_takes_unequal_classes_at_every_preset(animals, method):
+    for preset in PRESETS:
+        config = configure(method, preset, {"dataset": animals, "device": "cpu"})
+        assert (config.dataset, config.tasks, config.displacement) == (str(animals.resolve()), 2, 0)
+    result = cl.run(method, dataset=animals, **QUICK | {"train_per_class": 200})
+    assert len(result.accuracy_matrix[-1]) == 2
+    assert all(result.updates)
+
+
+def test_a_lesson_takes_a_path(animals, monkeypatch):
+    monkeypatch.chdir(animals)
+    overrides = {"dataset": animals, "task_groups": [["dog", "cat"], ["ant", "bee"]]}
+    lesson = Lesson("05_c2asr", preset="lesson", seed=0, device=None, out_dir=None, overrides=overrides)
+    assert lesson.stream().spec.task_classes == ((3, 2), (0, 1))
+
+
+def test_tuning_and_tables_take_a_path(animals, tmp_path, capsys):
+    flags = ["--dataset", animals, *TINY_FLAGS]
+    assert c2asr("tune", "--method", "finetune", "--grid", "lr=0.01", "--seeds", 0, "--out", tmp_path, *flags) == 0
+    assert cl.Result.load(next(tmp_path.rglob("result.json"))).config.evaluate_on == "valid"
+    assert c2asr("table", "dualnet-online", "--dry-run", "--out", tmp_path, *flags) == 0
+    assert str(animals.resolve()) in capsys.readouterr().out
+
+
+def test_a_run_outlives_its_images(animals, tmp_path, monkeypatch, capsys):
+    run, images = tmp_path / "run", write_classes(tmp_path / "images")
+    assert c2asr("run", "--method", "finetune", "--dataset", images, "--out", run, *TINY_FLAGS) == 0
+    shutil.rmtree(images)
+    assert cl.load_encoder(run)(torch.zeros(1, 3, 8, 8)).shape == (1, 32)
+    monkeypatch.chdir(animals.parent)
+    assert c2asr("evaluate", run, "--dataset", animals.name, "--no-probe") == 0
+    assert "5 classes as one task, 21 training and 6 test images" in capsys.readouterr().out
+    (stored,) = run.glob("evaluation-*.json")
+    assert json.loads(stored.read_text())["protocol"]["target"]["dataset"] == str(animals.resolve())
+    assert c2asr("report", run) == 0
+    assert "finetune" in capsys.readouterr().out
+
+
+def test_the_scaling_table_gives_ratios_of_times_and_differences_of_sizes():
+    few, many = measure_scaling.Measurement(10, 2, 4, 500e6, 1e6), measure_scaling.Measurement(100, 9, 20, 512e6, 10e6)
+    assert measure_scaling.as_table(few, many).splitlines()[-1] == "| × 10.0 | × 4.5 | × 5.0 | +12 MB | +9 MB |"

@@ -1,0 +1,202 @@
+"""From a user's files to pixels, and the cache that keeps them."""
+
+import errno
+import io
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from own_images import contents, counts, png_bytes, sixteen_bit_png, stream_of, write_classes, write_grey
+from PIL import Image, ImageFile
+
+from c2asr_lib import KitError, limits
+from c2asr_lib.data import decoded
+from c2asr_lib.data.own import cache, pixels
+
+COLOUR = np.random.default_rng(0).integers(256, size=(8, 8, 3), dtype=np.uint8)
+GREY = COLOUR[:, :, 0]
+
+
+def read_back(path, image, size=8, **options):
+    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(path, **options)
+    with pixels.strict_pillow():
+        return pixels.decode(str(path), size)
+
+
+@pytest.fixture
+def decodings(monkeypatch):
+    """The names of the files that have been decoded."""
+    names = []
+    monkeypatch.setattr(cache, "decode", lambda path, side: names.append(path) or pixels.decode(path, side))
+    return names
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.BMP", "a.tif", "a.ppm", "a.webp"])
+def test_colour_comes_back_exactly(tmp_path, name):
+    assert np.array_equal(read_back(tmp_path / name, COLOUR, lossless=True), COLOUR)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("a.png", GREY),
+        ("a.gif", GREY),
+        ("a.png", GREY.astype(np.uint16) * 257),
+        ("a.png", GREY.astype(np.uint16) * 256),
+        ("a.tif", (GREY.astype(np.uint16) * 257).astype(">u2")),
+        ("a.pgm", GREY.astype(np.int32) * 257),
+        ("a.tif", GREY.astype(np.int32) * 257),
+        ("a.tif", GREY.astype(np.float32)),
+        ("a.tif", GREY.astype(np.float32) / 255),
+    ],
+)
+def test_grey_of_any_depth_is_scaled_and_not_clipped(tmp_path, name, values):
+    assert np.array_equal(read_back(tmp_path / name, values), np.dstack([GREY] * 3))
+
+
+def test_numbers_in_no_usual_range_are_stretched(tmp_path):
+    values = np.array([[-1000, 0], [4000, np.nan]], np.float32)
+    assert read_back(tmp_path / "a.tif", values, size=2)[:, :, 0].tolist() == [[0, 51], [255, 51]]
+
+
+def test_sixteen_bit_colour_gives_the_same_pixels(tmp_path):
+    (tmp_path / "a.png").write_bytes(sixteen_bit_png(COLOUR))
+    assert np.array_equal(pixels.decode(str(tmp_path / "a.png"), 8), COLOUR)
+
+
+@pytest.mark.parametrize(
+    ("name", "mode", "colour", "options", "expected"),
+    [
+        ("a.png", "RGBA", (200, 0, 0, 255), {}, (200, 0, 0)),
+        ("a.png", "RGBA", (0, 0, 0, 51), {}, (204, 204, 204)),
+        ("a.png", "LA", (30, 0), {}, (255, 255, 255)),
+        ("a.png", "P", (10, 20, 30), {}, (10, 20, 30)),
+        ("a.png", "P", (10, 20, 30), {"transparency": 0}, (255, 255, 255)),
+        ("a.png", "1", 1, {}, (255, 255, 255)),
+        ("a.jpg", "CMYK", (255, 0, 0, 0), {}, (0, 255, 255)),
+        ("a.jpg", "RGB", (0, 0, 0), {"exif": b"Exif\0\0II*\0 damaged"}, (0, 0, 0)),
+    ],
+)
+def test_other_modes_become_rgb_on_white(tmp_path, name, mode, colour, options, expected):
+    found = read_back(tmp_path / name, Image.new(mode, (40, 13), colour), **options)
+    assert np.array_equal(found, np.full((8, 8, 3), expected))
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.tif"])
+@pytest.mark.parametrize(("orientation", "corner"), [(1, (0, 0)), (2, (0, 1)), (3, (1, 1)), (6, (0, 1)), (8, (1, 0))])
+def test_a_photograph_is_turned_upright(tmp_path, name, orientation, corner):
+    stored, exif = np.zeros((32, 64, 3), np.uint8), Image.Exif()
+    stored[:16, :32], exif[0x0112] = 255, orientation
+    found = read_back(tmp_path / name, stored, size=2, exif=exif)
+    assert np.argwhere(found[:, :, 0] > 128).tolist() == [list(corner)]
+
+
+@pytest.mark.parametrize(
+    ("sides", "image_size", "stored"),
+    [((20, 20, 20, 900), 16, 20), ((2,) * 4, 16, 8), ((200,) * 4, 16, 64), ((200,) * 4, 96, 96)],
+)
+def test_images_are_stored_at_their_median_size_within_bounds(tmp_path, sides, image_size, stored):
+    for number, side in enumerate(sides):
+        write_grey(tmp_path / "ab"[number % 2] / f"{number}.png", number, side)
+    assert stream_of(tmp_path, image_size=image_size).spec.image_shape == (3, stored, stored)
+
+
+def test_every_bad_file_is_named_and_skipped_only_on_request(tmp_path, monkeypatch):
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)  # as many notebooks leave it
+    monkeypatch.setattr(subprocess, "Popen", lambda *_, **__: pytest.fail("an image started a program"))
+    whole = contents(write_classes(tmp_path))
+    photograph = io.BytesIO()
+    Image.fromarray(np.tile(COLOUR, (9, 9, 1))).save(photograph, "JPEG")
+    faults = {
+        "ant/cut.jpg": (photograph.getvalue()[:-500], "it is cut off or damaged"),
+        "ant/cut.png": (sixteen_bit_png(COLOUR)[:100], "it is cut off or damaged"),
+        "bee/0 empty.png": (b"", "it is empty"),
+        "bee/page.jpg": (b"<html>Not found</html>", "it is not an image"),
+        "cat/drawing.png": (b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 8 8\nshowpage\n", "it is not an image"),
+        "cat/phone.HEIC": (b"\0\0\0\x18ftypheic", "convert it to JPEG"),
+        "dog/vast.png": (png_bytes(20_000, 20_000, 8, 0, []), "limit of 300,000,000 pixels per image"),
+        "dog/vaster.png": (png_bytes(90_000, 90_000, 8, 0, []), "limit of 300,000,000 pixels per image"),
+    }
+    for name, (content, _) in faults.items():
+        (tmp_path / name).write_bytes(content)
+    (tmp_path / "dog" / "link.png").symlink_to(tmp_path / "gone.png")
+    for _ in ("decoded", "from the cache"):
+        with pytest.raises(KitError, match=r"(?s)link\.png: it is missing.*the 9 bad files.*skip_bad_files") as refusal:
+            stream_of(tmp_path)
+        for name, (_, reason) in faults.items():
+            refusal.match(f"{name}: .*{reason}")
+    assert contents(tmp_path, skip_bad_files=True) == whole
+    assert "Skipped 9 bad files" in stream_of(tmp_path, skip_bad_files=True).notes[-1]
+    assert ImageFile.LOAD_TRUNCATED_IMAGES
+
+
+def test_skipping_cannot_empty_a_class(tmp_path):
+    write_classes(tmp_path, {"ant": 2, "bee": 2})
+    (tmp_path / "bee" / "0.png").write_text("<html>")
+    with pytest.raises(KitError, match=r"(?s)'bee' has only one usable image.*bee/0\.png"):
+        stream_of(tmp_path, skip_bad_files=True)
+
+
+def test_the_largest_phone_photograph_is_within_the_limit(tmp_path):
+    (tmp_path / "a.png").write_bytes(png_bytes(16_320, 12_240, 8, 2, []))
+    with pixels.strict_pillow():
+        assert pixels.longer_side(str(tmp_path / "a.png")) == 16_320
+
+
+def test_a_dataset_past_the_free_memory_is_refused_before_decoding(tmp_path, monkeypatch, decodings):
+    monkeypatch.setattr(limits, "free_memory", lambda: 20 * 8 * 8 * 3 - 1)
+    with pytest.raises(KitError, match=r"20 images .* at 8 pixels, would take 3.8 kB, .* limit of the free memory"):
+        stream_of(write_classes(tmp_path))
+    assert decodings == []
+    monkeypatch.setattr(limits, "free_memory", lambda: 20 * 8 * 8 * 3)
+    assert len(stream_of(tmp_path).tasks) == 2
+
+
+def test_jobs_decode_once_with_a_bar_and_leave_the_folder_alone(tmp_path, decodings, monkeypatch, capsys):
+    monkeypatch.setattr(decoded, "_BAR_DELAY_SECONDS", 0)
+    before = sorted(write_classes(tmp_path).rglob("*"))
+    with ThreadPoolExecutor(3) as pool:
+        first, *others = pool.map(contents, [tmp_path] * 3)
+    assert (others, len(decodings), sorted(tmp_path.rglob("*"))) == ([first] * 2, 20, before)
+    assert not ImageFile.LOAD_TRUNCATED_IMAGES
+    assert Image.MAX_IMAGE_PIXELS < limits.MAX_PIXELS
+    shown = capsys.readouterr()
+    assert (shown.out, "Decoding images" in shown.err) == ("", True)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows keeps no change time, nor deletes a mapped file")
+def test_a_change_is_noticed_and_only_that_file_is_decoded(tmp_path, decodings, monkeypatch):
+    monkeypatch.setenv("C2ASR_CACHE_DIR", str(tmp_path / "cache"))
+    root = write_classes(tmp_path / "set", {"ant": 2, "bee": 2})
+    path = root / "ant" / "0.png"
+    Image.new("L", (8, 8), 0).save(path, "BMP")  # whose size does not depend on its pixels
+
+    def bee_and_ant():
+        return sorted(level for splits in contents(root).values() for split in splits for level in split)
+
+    notes, before = stream_of(root).notes, path.stat()
+    while path.stat().st_ctime_ns == before.st_ctime_ns:
+        Image.new("L", (8, 8), 77).save(path, "BMP")
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert (bee_and_ant(), path.stat().st_size, len(decodings)) == ([1, 2, 3, 77], before.st_size, 5)
+    assert stream_of(root).notes != notes  # so that a report does not average over the change
+    write_grey(root / "ant" / "00 first.png", 88)
+    assert (bee_and_ant(), len(decodings)) == ([1, 2, 3, 77, 88], 6)
+    (root / "ant" / "1.png").unlink()
+    assert (bee_and_ant(), len(decodings)) == ([2, 3, 77, 88], 6)
+    assert len(list((tmp_path / "cache").rglob("*.rgb"))) == 1
+
+
+def test_a_passing_fault_of_the_disk_is_not_remembered(tmp_path, monkeypatch):
+    def fail(*_, **__):
+        raise OSError(errno.EIO, "Input/output error")
+
+    write_classes(tmp_path, {"ant": 2, "bee": 2})
+    with monkeypatch.context() as patch:
+        patch.setattr(Image, "open", fail)
+        with pytest.raises(KitError, match="Input/output error"):
+            counts(tmp_path, skip_bad_files=True)
+    assert counts(tmp_path) == {"ant": (1, 1), "bee": (1, 1)}
