@@ -58,7 +58,13 @@ def find_jobs(runs: Sequence[PlannedRun], out: Path) -> list[Job]:
     return jobs
 
 
-def reproduce(runs: Sequence[PlannedRun], out: Path, data_dir: str | None, say: Callable[[str], None]) -> list[Record]:
+def reproduce(
+    runs: Sequence[PlannedRun],
+    out: Path,
+    data_dir: str | None,
+    say: Callable[[str], None],
+    stop: Callable[[], object] | None = None,
+) -> list[Record]:
     """Check everything, then train and score what is missing. Returns the records of `runs`."""
     jobs = find_jobs(runs, out)
     check_inputs(jobs, data_dir)
@@ -67,7 +73,7 @@ def reproduce(runs: Sequence[PlannedRun], out: Path, data_dir: str | None, say: 
     say(f"{len(runs) - len(jobs)} of {len(runs)} runs are already in {out}.")
     for number, job in enumerate(jobs, start=1):
         say(f"[{number}/{len(jobs)}] {job.folder.name}")
-        carry_out(job, data_dir, say)
+        carry_out(job, data_dir, say, stop)
     return [job.record for job in find_jobs(runs, out) if job.record]
 
 
@@ -119,7 +125,7 @@ def carry_out(
         say(f"  accuracy {show(result.accuracy)}")
     for target in job.targets_left:
         if stop and stop():
-            raise Paused
+            raise Paused(f"Stopped before scoring on {target}. The same command carries on.")
         try:
             evaluation = evaluate(job.folder, target, data_dir, device=config.device, probe=False)
             say(f"  kNN on {target}: {show(evaluation.knn_accuracy)}")

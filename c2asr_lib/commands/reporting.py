@@ -17,6 +17,7 @@ from .arguments import (
     say,
     settings_with_flags,
 )
+from .signals import stop_on_signals
 
 if TYPE_CHECKING:
     from ..report.content import Report
@@ -77,7 +78,8 @@ def table(args: argparse.Namespace) -> None:
         list_jobs(find_jobs(runs, out))
         print(f"\n{len(runs)} runs. Their settings are valid. No data was read, and nothing was written.")
         return
-    records = reproduce(runs, out, data_dir, say)
+    with stop_on_signals() as stop:
+        records = reproduce(runs, out, data_dir, say, stop)
 
     from ..report import build_report
 

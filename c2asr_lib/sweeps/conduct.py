@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..config import full_path
 from ..errors import notice
 from ..reproduce import Job, check_inputs, find_jobs
 from . import local, slurm
@@ -58,7 +59,7 @@ class Prepared:
 
 
 def prepare(sweep: Sweep, out: Path, on_slurm: bool, say: Callable[[str], None]) -> Prepared:
-    out = out.expanduser().absolute()
+    out = Path(full_path(out))
     (slurm if on_slurm else local).check_folder(out)
     jobs = find_jobs(expand(sweep, elsewhere=on_slurm), out)
     earlier = earlier_threads(jobs)

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from ..config import Checked, Config
+from ..config import Checked, Config, full_path
 from ..data import DATASETS
 from ..errors import KitError, unknown
 from ..tables import TABLES
@@ -17,6 +17,7 @@ from .slurm_options import SlurmOptions
 
 FORMAT_VERSION = 1
 
+_SECTIONS = ("grid", "set", "slurm")  # empty when their lines are commented out
 _ALSO_IN_SET = ("preset", "data_dir")  # as `c2asr run --set` takes them
 
 
@@ -46,7 +47,7 @@ class Sweep(Checked):
         given = {key: settings.pop(key) for key in _ALSO_IN_SET if key in settings}
         given |= {key: value for key, value in flags.items() if value is not None}
         if given.get("data_dir"):
-            given["data_dir"] = str(Path(given["data_dir"]).expanduser().absolute())
+            given["data_dir"] = full_path(given["data_dir"])
         return Sweep.parse(dict(self) | given | {"set": self.set | settings})
 
 
@@ -54,7 +55,7 @@ def read_sweep(name: str) -> Sweep:
     """From a table's name or a file's path."""
     if name in TABLES:
         return Sweep(table=name)
-    path = Path(name).expanduser()
+    path = _from_home(name)
     if not path.exists():
         hint = "" if path.suffix else f" {unknown('table', name, TABLES)}"
         raise KitError(f"There is no file {path}.{hint}")
@@ -68,12 +69,14 @@ def _parse(content: Any, folder: Path) -> Sweep:
     if not isinstance(content, dict):
         problem = "It is empty" if content is None else "It has no keys"
         raise KitError(f"{problem}. It needs a line such as grid: {{method: [finetune, c2asr], seed: [0, 1]}}")
-    if content.get("version", "1") != str(FORMAT_VERSION):
+    if content.get("version") not in (None, str(FORMAT_VERSION)):
         raise KitError(f"It has version {content['version']}, but this kit reads {FORMAT_VERSION}. Upgrade the kit.")
     for key in content:
         if key not in Sweep.model_fields and key.removesuffix("s") in {*Config.model_fields, "epoch"}:
             raise KitError(f"{key} is a setting of the runs. Put it under grid or set, indented.")
-    content = {key: value for key, value in content.items() if value is not None or key not in Sweep.model_fields}
+        if key in Sweep.model_fields and key not in _SECTIONS and content[key] is None:
+            raise KitError(f"{key} has no value. Give one, or leave the line out.")
+    content = {key: value for key, value in content.items() if value is not None or key not in _SECTIONS}
     for key in _ALSO_IN_SET:
         if isinstance(content.get("set"), dict) and key in content["set"]:
             if key in content:
@@ -107,9 +110,13 @@ def _dataset(text: str, folder: Path) -> str:
 
 def _path(text: str, folder: Path) -> Path:
     """A relative path starts at the file's folder, so that the file means the same wherever it is run from."""
-    as_typed = folder / Path(text).expanduser()
+    as_typed = folder / _from_home(text)
     if os.path.exists(as_typed):  # noqa: PTH110, since Path.exists raises for a name that is too long
         return as_typed
     if PureWindowsPath(text).drive and os.name != "nt":
         raise KitError(f"{text} is a Windows path. Give the path on this machine, or one from the file's folder.")
-    return folder / Path(text.replace("\\", "/")).expanduser()
+    return folder / _from_home(text.replace("\\", "/"))
+
+
+def _from_home(text: str) -> Path:
+    return Path(os.path.expanduser(text))  # noqa: PTH111, since Path.expanduser raises for ~typo

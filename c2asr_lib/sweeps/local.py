@@ -15,7 +15,7 @@ import joblib
 import psutil
 import torch
 
-from ..errors import KitError, notice
+from ..errors import Interrupted, KitError, notice
 from ..hardware import find_device
 from ..progress import LOG_FILE
 from ..reproduce import Job
@@ -59,10 +59,8 @@ def run_locally(jobs: Sequence[Job], at_once: int, ledger: Ledger) -> None:
         return
     for number, (job, order) in enumerate(waiting, start=1):
         log = job.folder / LOG_FILE
-        with _counting_interrupts() as interrupts:
+        with _deferring_interrupts(only_the_first=True) as interrupts:
             work(order, interrupts.__len__, log)
-        if interrupts:
-            raise KeyboardInterrupt
         ledger.close(job, f"{number}/{len(jobs)}", log, "It ended without a result.")
 
 
@@ -82,7 +80,7 @@ def _run_in_processes(waiting: deque[tuple[Job, Order]], at_once: int, ledger: L
     executor.update_parameters(timeout_min=_NO_TIME_LIMIT, stderr_to_stdout=True)
     running: dict[Any, tuple[Job, str | None]] = {}
     total = len(waiting)
-    with _counting_interrupts() as interrupts:
+    with _deferring_interrupts(only_the_first=False) as interrupts:
         try:
             while (waiting or running) and not interrupts:
                 if waiting and len(running) < at_once:
@@ -97,18 +95,16 @@ def _run_in_processes(waiting: deque[tuple[Job, Order]], at_once: int, ledger: L
                     ledger.close(job, f"{total - len(waiting) - len(running)}/{total}", process.paths.stdout, _KILLED)
         finally:
             _stop(list(running), interrupts)
-    if interrupts:
-        raise KeyboardInterrupt
 
 
 def _stop(processes: list[Any], interrupts: list[int]) -> None:
     if processes:
-        notice("Stopping: each run saves first, and the same command carries on. Press Ctrl-C again to stop at once.")
+        notice("Stopping: each run saves first. Press Ctrl-C again to stop at once.")
     while processes := [process for process in processes if not process.done()]:
         for process in processes:
             with suppress(psutil.Error):
                 controller = psutil.Process(int(process.job_id))
-                if len(interrupts) > 1:
+                if interrupts.count(signal.SIGINT) > 1:
                     for child in controller.children(recursive=True):
                         child.kill()
                 controller.terminate()  # it passes this on; repeated, because a job that is starting ignores it
@@ -116,15 +112,24 @@ def _stop(processes: list[Any], interrupts: list[int]) -> None:
 
 
 @contextmanager
-def _counting_interrupts() -> Iterator[list[int]]:
+def _deferring_interrupts(only_the_first: bool) -> Iterator[list[int]]:
+    """Gives the signals received so far. They end the command once the block has ended."""
     received: list[int] = []
+
+    def receive(number: int, frame: object) -> None:
+        if received and only_the_first:
+            raise Interrupted("interrupted", number)
+        received.append(number)
+
     numbers = (signal.SIGINT, signal.SIGTERM)
-    earlier = [signal.signal(number, lambda number, frame: received.append(number)) for number in numbers]
+    earlier = [signal.signal(number, receive) for number in numbers]
     try:
         yield received
     finally:
         for number, handler in zip(numbers, earlier, strict=True):
             signal.signal(number, handler)
+    if received:
+        raise Interrupted("interrupted. The same command carries on.", received[0])
 
 
 @contextmanager

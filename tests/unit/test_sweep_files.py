@@ -124,6 +124,8 @@ ONE = "grid: {method: finetune}\n"
         (ONE + "set: {method: c2asr}", "method is both in the grid and set"),
         (ONE + "set: {dataset: cifar-10}", "Did you mean 'cifar10'?"),
         (ONE + "preset: papr", "Did you mean 'paper'?"),
+        (ONE + "preset:", "preset has no value"),
+        (ONE + "set: {dataset: ~nobody-here/pets}", "~nobody-here"),
         (ONE + "jobs: 0", "jobs='0' is not allowed"),
         ("grid: [finetune, c2asr]", "it needs keys with their values"),
         ("grid: {seed: [0, 1]}", "names no method"),
