@@ -52,10 +52,10 @@ class Progress:
             elif now >= self._next_line:
                 self._next_line = now + _LINE_EVERY
                 step = f"step {journal.step}/{self._plan.per_stage[event.stage]}"
-                self._line(f"{task}, {step}, loss {self._loss(event.learner)}, {self._left(done, now)} left")
+                self._line(f"{task}, {step}, loss {self._loss(event)}, {self._left(done, now)} left")
         elif event.kind == "scored":
             accuracy = fmean(score for score in journal.matrix[-1] if score is not None)
-            summary = f"loss {self._loss(event.learner)}, accuracy {accuracy:.1f}, {self._left(done, now)} left"
+            summary = f"loss {self._loss(event)}, accuracy {accuracy:.1f}, {self._left(done, now)} left"
             self._line(f"{task}, scored after step {journal.step}, {summary}")
 
         if self._bar is not None:
@@ -93,9 +93,11 @@ class Progress:
             pace = self._earlier_pace
         return tqdm.format_interval(pace * (self._plan.total - done))
 
-    def _loss(self, learner: Learner) -> str:
-        value = self._terms.get(learner.objective.term, next(iter(self._terms.values()), None))
-        return "-" if value is None else f"{value.item():.4g}"
+    def _loss(self, event: Event) -> str:
+        term, history = event.learner.objective.term, event.journal.history
+        if self._terms:
+            return f"{self._terms.get(term, next(iter(self._terms.values()))).item():.4g}"
+        return f"{history[-1][term]:.4g}" if history and term in history[-1] else "-"  # no step since the resume
 
     def _line(self, message: str) -> None:
         line = _stamped(message)
@@ -136,7 +138,7 @@ class _Bar(tqdm):
     def format_dict(self) -> dict[str, Any]:
         """Until it has a rate of its own, a resumed bar goes by the earlier one."""
         values = super().format_dict
-        return values | {"rate": values.get("rate") or self._earlier_rate}
+        return values | {"rate": self._earlier_rate} if self.n == self.initial else values
 
 
 def estimate_seconds(method: type[Learner], config: Config, stream: Stream) -> float:
