@@ -1,6 +1,6 @@
 """Each command's flags, and what it does. Heavy imports wait inside, so that --help and typos answer at once."""
 
-from . import grading, lessons, own_data, reporting, sweeping, training
+from . import benchmark, grading, lessons, own_data, reporting, sweeping, training
 
 # In the order of the help.
 DECLARATIONS = (
@@ -14,4 +14,5 @@ DECLARATIONS = (
     reporting.declare_evaluate,
     reporting.declare_table,
     reporting.declare_report,
+    benchmark.declare_bench,
 )
