@@ -1,6 +1,6 @@
 """Set up the C²ASR kit in .venv, and use it. Needs nothing but Python.
 
-python kit.py run [NN ...]   run every lesson, or the numbered ones, into runs/lessons
+python kit.py run [NN ...]   run every lesson, or the numbered ones, into a book in runs/lessons
 python kit.py test           run ruff, mypy, pytest and nbval
 python kit.py lab            open the lessons in JupyterLab
 python kit.py setup          only install
@@ -23,8 +23,13 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 OURS = VENV / "kit-created"
-STAMP = VENV / "kit-installed"  # written last, so only a finished install has it
+STAMP = VENV / "kit-installed"  # written after pip, so only a finished install has it
 OLDEST_PYTHON = (3, 11)
+MOST_WORKERS = 4  # each holds PyTorch, and under nbval a kernel too
+NO_BROWSER = (
+    "The browser test was skipped. It needs Linux or macOS, with chromium and chromedriver on PATH.\n"
+    "On Debian: sudo apt-get install chromium chromium-driver"
+)
 
 
 def fingerprint() -> str:
@@ -35,16 +40,25 @@ def fingerprint() -> str:
     return digest.hexdigest()
 
 
-def call(*arguments: str | Path, cwd: Path | None = None) -> int:
-    """Run the environment's Python as if the environment were active."""
+def call(*arguments: str | Path, cwd: Path | None = None, threads: int | None = None, last: bool = False) -> int:
+    """Run the environment's Python as if the environment were active.
+
+    Ctrl-C reaches the child too, which gets time to end. Then it stops us, unless this is the `last` thing we do.
+    """
     path = os.pathsep.join([str(PYTHON.parent), os.environ.get("PATH", "")])
     environment = {**os.environ, "PATH": path, "VIRTUAL_ENV": str(VENV), "PYTHONUTF8": "1"}
+    if threads:
+        environment |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
     process = subprocess.Popen([PYTHON, *arguments], cwd=cwd, env=environment)
-    while True:
+    interrupted = False
+    while process.returncode is None:
         try:
-            return process.wait()
-        except KeyboardInterrupt:  # the child has had the same Ctrl-C, and decides what it means
-            continue
+            process.wait()
+        except KeyboardInterrupt:
+            interrupted = True
+    if interrupted and not last:
+        raise KeyboardInterrupt
+    return process.returncode
 
 
 def create_environment() -> None:
@@ -76,29 +90,47 @@ def setup() -> None:
         create_environment()
     if call("-m", "pip", "install", "--disable-pip-version-check", "-r", "requirements.txt", cwd=ROOT):
         sys.exit("The install did not finish; pip's message is above. Run the same command again to retry.")
+    STAMP.write_text(f"{ROOT}\n{fingerprint()}\n", encoding="utf-8")
     print("Compiling UMAP, once, so that no lesson has to wait for it.", flush=True)
     if call("-c", "from c2asr_lib.plots.embedding import compile_umap; compile_umap()"):
         print("UMAP is not ready. Only lesson 03 needs it, and will try again.")
-    STAMP.write_text(f"{ROOT}\n{fingerprint()}\n", encoding="utf-8")
+
+
+def find_browser() -> tuple[str, str] | None:
+    """Chromium and its driver. The browser test runs exactly when this finds them."""
+    browser = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    driver = shutil.which("chromedriver")
+    return (browser, driver) if browser and driver and os.name != "nt" else None
+
+
+def count_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def test() -> int:
+    cores = count_cores()
+    workers = min(cores, MOST_WORKERS)
+    pytest = ["pytest", "-q", "-n", str(workers)]
+    # A notebook's cells share one kernel, so they go to one worker.
+    nbval = ["--nbval-lax", "--nbval-current-env", "--dist", "loadfile", "--ignore", "notebooks/student", "notebooks"]
     checks = {
         "ruff": ["ruff", "check", "."],
         "ruff format": ["ruff", "format", "--check", "."],
         "mypy": ["mypy"],
-        "pytest": ["pytest", "-q"],
-        "nbval": ["pytest", "-q", "--nbval-lax", "--nbval-current-env", "notebooks"],
+        "pytest": pytest,
+        "nbval": [*pytest, *nbval],
     }
     failed = []
     for name, arguments in checks.items():
         print(f"\n== {name}", flush=True)
-        status = call("-m", *arguments, cwd=ROOT)
+        status = call("-m", *arguments, cwd=ROOT, threads=cores // workers)
         if status:
             failed.append(name)
-        if status not in (0, 1):  # interrupted, or unable to start
+        if status not in (0, 1):  # unable to start
             break
     print(f"\nFailed: {', '.join(failed)}" if failed else "\nAll checks passed.")
+    if not find_browser():
+        print(NO_BROWSER)
     return 1 if failed else 0
 
 
@@ -116,9 +148,9 @@ def main(arguments: list[str]) -> int:
     setup()
     if args.command == "run":
         # A later --out, the user's, wins over this one.
-        return call("-m", "c2asr_lib", "notebooks", "--out", ROOT / "runs" / "lessons", *options)
+        return call("-m", "c2asr_lib", "notebooks", "--out", ROOT / "runs" / "lessons", *options, last=True)
     if args.command == "lab":
-        return call("-m", "jupyterlab", *options, cwd=ROOT / "notebooks")
+        return call("-m", "jupyterlab", *options, cwd=ROOT / "notebooks", last=True)
     if args.command == "test":
         return test()
     print(f"The kit is installed. Its command is {PYTHON.with_name('c2asr')}.")

@@ -1,23 +1,33 @@
 """`c2asr notebooks` and `c2asr init`."""
 
 import argparse
+import os
+import shlex
+import subprocess
+from pathlib import Path
 
-from .arguments import (
-    Commands,
-    add_command,
-    parse_settings,
-    say,
-)
+from ..course import copy_course
+from .arguments import Commands, add_parser, parse_settings, say
 
 
 def declare_notebooks(commands: Commands) -> None:
-    command = add_command(
-        commands,
-        "notebooks",
-        "Run lessons through papermill.",
-        out="the folder for executed notebooks, HTML and figures",
-    )
+    command = add_parser(commands, "notebooks", "Run lessons through papermill, and bind their pages into a book.")
+    command.epilog = "Where the current folder has a copy of a lesson, as after `c2asr init`, that copy is run."
     command.add_argument("lessons", nargs="*", metavar="NN", help="lesson numbers, such as 03; default: all")
+    command.add_argument(
+        "--out",
+        type=Path,
+        default=Path("runs", "lessons"),
+        metavar="DIR",
+        help="the folder for the executed notebooks, the book and the figures; default: %(default)s",
+    )
+    command.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="a lesson parameter or any setting, such as preset=laptop or epochs=5; may be repeated",
+    )
     command.set_defaults(handler=notebooks)
 
 
@@ -26,9 +36,36 @@ def notebooks(args: argparse.Namespace) -> None:
 
     from ..teach.batch_run import run_lessons
 
-    folder = run_lessons(args.lessons, args.out, settings, say=say)
-    print(f"\nThe executed notebooks, their HTML and their figures are in {folder}")
+    index = run_lessons(args.lessons, args.out, settings, say=say)
+    print(f"\nThe executed notebooks and their figures are in {index.parent}\nTo read the book, open {index}")
 
 
 def declare_init(commands: Commands) -> None:
-    pass
+    command = add_parser(commands, "init", "Copy the lessons and the docs into a folder. Nothing is overwritten.")
+    command.add_argument("folder", type=Path, metavar="DIR", help="the folder, which may be new, or . for this one")
+    command.add_argument("--student", action="store_true", help="the student copies, whose exercises are unsolved")
+    command.set_defaults(handler=init)
+
+
+def init(args: argparse.Namespace) -> None:
+    outcomes = copy_course(args.folder, args.student)
+    folder = args.folder.expanduser().resolve()
+    copied, same, kept = (
+        [path for path in outcomes if outcomes[path] == outcome] for outcome in ("copied", "same", "kept")
+    )
+    lessons = sum(path.suffix == ".ipynb" for path in copied)
+    print(f"Copied into {folder}: {_count(lessons, 'lesson')} and {_count(len(copied) - lessons, 'docs page')}.")
+    if same:
+        print(f"Skipped {_count(len(same), 'identical file')}.")
+    if kept:
+        print("Kept your own, which differ from the kit's. For a fresh copy, rename yours and run this again:")
+        print(*(f"  {path}" for path in kept), sep="\n")
+    print("\nNext:")
+    if folder != Path.cwd().resolve():
+        print(f"  cd {subprocess.list2cmdline([folder]) if os.name == 'nt' else shlex.quote(str(folder))}")
+    print("  jupyter lab           # work through the lessons, starting with 00")
+    print("  c2asr notebooks 00    # or run one in batch, and get it as a web page")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

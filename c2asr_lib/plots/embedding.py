@@ -1,8 +1,10 @@
 """Features to two dimensions. t-SNE and UMAP are slow to import, so they load on first use."""
 
+import os
 import warnings
 
 import numpy as np
+from platformdirs import user_cache_path
 
 from ..errors import KitError, notice, unknown
 
@@ -42,6 +44,8 @@ def compile_umap() -> None:
 
 
 def _umap(unit: np.ndarray, seed: int) -> np.ndarray:
+    # numba would keep the compiled code in site-packages. It is small, so it need not follow C2ASR_CACHE_DIR.
+    os.environ.setdefault("NUMBA_CACHE_DIR", str(user_cache_path("c2asr", appauthor=False) / "numba"))
     try:
         from umap import UMAP
     except Exception as error:  # a numba that does not match NumPy fails in many ways

@@ -1,5 +1,6 @@
-"""Running lessons through papermill, and saving each as a notebook and a page."""
+"""Running lessons through papermill, and saving each as a notebook and a page of the book."""
 
+import json
 import os
 import sys
 import tempfile
@@ -14,12 +15,14 @@ import traitlets.config
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
-from nbconvert import HTMLExporter
 
+from ..course import bundled_lessons
 from ..errors import KitError, unknown
-from ..files import bundled, writable_folder, write_atomically
-from .lesson import Lesson, convert
-from .outputs import settle_progress_bars
+from ..files import writable_folder, write_atomically
+from .book import Book
+from .lesson import Lesson
+from .outputs import tidy
+from .parameters import convert
 
 _START_ATTEMPTS = 3
 
@@ -34,8 +37,8 @@ class OwnKernel(AsyncKernelManager):
 
 
 def find_lessons(wanted: Sequence[str]) -> list[Path]:
-    """Lessons by number (3 or 03) or by name. None wanted means all."""
-    lessons = {path.stem: path for path in sorted(bundled("notebooks").glob("[0-9][0-9]_*.ipynb"))}
+    """The kit's own lessons, by number (3 or 03) or by name. None wanted means all."""
+    lessons = {path.stem: path for path in bundled_lessons()}
     aliases = lessons | {stem[:2]: path for stem, path in lessons.items()}
     chosen = []
     for name in wanted:
@@ -46,24 +49,57 @@ def find_lessons(wanted: Sequence[str]) -> list[Path]:
 
 
 def run_lessons(wanted: Sequence[str], out: Path, settings: Mapping[str, str], say: Callable[[str], None]) -> Path:
-    lessons = find_lessons(wanted)
-    parameters = _check_parameters(settings, lessons)
-    folder = writable_folder(out)
-    if folder.samefile(bundled("notebooks")):
-        raise KitError(f"{out} holds the lessons themselves, which would be overwritten. Choose another folder.")
+    """Returns the book's index. A lesson that fails leaves its partial notebook, and no page."""
+    folder = out.expanduser()
+    lessons = [_copy_to_run(lesson, wanted, folder) for lesson in find_lessons(wanted)]
     for lesson in lessons:
-        say(f"Running {lesson.stem}")
+        _check_files(lesson, folder / lesson.name)
+    book = Book(folder)
+    parameters = _check_parameters(settings, lessons)
+    writable_folder(folder)
+    for lesson in lessons:
+        whose = "the kit's own copy" if lesson.resolve() in bundled_lessons() else f"your copy, {lesson.absolute()}"
+        say(f"Running {lesson.stem} ({whose})")
         started = time.perf_counter()
-        execute(lesson, folder, {"out_dir": str(folder)} | parameters)
+        book.remove(lesson.stem)
+        book.add(lesson.stem, execute(lesson, folder / lesson.name, {"out_dir": str(folder)} | parameters))
         say(f"Finished {lesson.stem} in {time.perf_counter() - started:.0f} s")
-    return folder.resolve()
+    return book.index.resolve()
 
 
-def execute(lesson: Path, folder: Path, parameters: Mapping[str, Any]) -> Path:
-    """Run one notebook in the caller's folder. After a failure, the partial notebook stays and no page does."""
-    executed = folder / lesson.name
-    page = executed.with_suffix(".html")
-    page.unlink(missing_ok=True)
+def _copy_to_run(lesson: Path, wanted: Sequence[str], folder: Path) -> Path:
+    """The file that the user named, or else their copy in the current folder, or else the kit's."""
+    local = Path(lesson.name)
+    for path in map(Path, wanted):
+        if path.name == lesson.name and path != local:
+            return path
+    if not local.is_file() or (folder.resolve() == Path.cwd().resolve() and _is_output(local)):
+        return lesson
+    return local
+
+
+def _is_output(path: Path) -> bool:
+    """Whether papermill made this notebook from another, so that it can be made again."""
+    try:
+        record = json.loads(path.read_bytes())["metadata"]["papermill"]
+        return bool(record["input_path"] != record["output_path"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+
+
+def _check_files(lesson: Path, executed: Path) -> None:
+    try:
+        cells = nbformat.read(lesson, as_version=4).cells
+    except Exception as error:  # nbformat has no one exception for a damaged file
+        raise KitError(f"{lesson} cannot be read as a notebook ({error}). `c2asr init` makes fresh copies.") from None
+    if not any("parameters" in cell.metadata.get("tags", []) for cell in cells):
+        raise KitError(f"{lesson} has lost its cell tagged `parameters`. `c2asr init` makes fresh copies.")
+    if executed.exists() and (executed.samefile(lesson) or not _is_output(executed)):
+        raise KitError(f"{executed} is not an earlier run's output, and would be overwritten. Choose another --out.")
+
+
+def execute(lesson: Path, executed: Path, parameters: Mapping[str, Any]) -> nbformat.NotebookNode:
+    """Run one notebook in the caller's folder."""
     try:
         _run_in_fresh_kernel(lesson, executed, parameters)
     except papermill.PapermillExecutionError as error:
@@ -80,11 +116,9 @@ def execute(lesson: Path, folder: Path, parameters: Mapping[str, Any]) -> Path:
     notebook = nbformat.read(executed, as_version=4)
     if any(cell.metadata.papermill.status != "completed" for cell in notebook.cells):
         raise KeyboardInterrupt  # papermill swallows it
-    settle_progress_bars(notebook)
+    tidy(notebook)
     write_atomically(executed, nbformat.writes(notebook) + "\n")
-    html, _ = HTMLExporter().from_notebook_node(notebook, {"metadata": {"name": lesson.stem}})
-    write_atomically(page, html)
-    return executed
+    return notebook
 
 
 def _run_in_fresh_kernel(lesson: Path, executed: Path, parameters: Mapping[str, Any]) -> None:
@@ -100,6 +134,7 @@ def _run_in_fresh_kernel(lesson: Path, executed: Path, parameters: Mapping[str, 
                     *paths,
                     dict(parameters),
                     kernel_name="python3",
+                    language="python",
                     kernel_manager_class=OwnKernel,
                     config=traitlets.config.Config({"KernelManager": transport}),
                     progress_bar=sys.stderr.isatty() and {"unit": "cell", "leave": False},

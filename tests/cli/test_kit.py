@@ -1,5 +1,7 @@
 """kit.py's decisions about when to install. pip itself is replaced; CI runs the real one."""
 
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -15,7 +17,7 @@ def project(tmp_path, monkeypatch):
     paths = {"ROOT": tmp_path, "VENV": venv, "PYTHON": venv / "bin" / "python", "STAMP": venv / "kit-installed"}
     for name, path in (paths | {"OURS": venv / "kit-created"}).items():
         monkeypatch.setattr(kit, name, path)
-    state = SimpleNamespace(calls=[], failing=None, leftover=venv / "lib" / "package")
+    state = SimpleNamespace(calls=[], details=[], failing=None, leftover=venv / "lib" / "package")
 
     def make_venv(command):
         assert command[1:] == ["-m", "venv", venv]
@@ -24,9 +26,12 @@ def project(tmp_path, monkeypatch):
         kit.PYTHON.touch()
         return 0
 
-    def call(*arguments, cwd=None):
+    def call(*arguments, cwd=None, threads=None, last=False):
         if arguments[0] == "-m":
             state.calls.append(arguments[1])
+            state.details.append((" ".join(map(str, arguments)), threads))
+        elif state.failing == "Ctrl-C in UMAP":
+            raise KeyboardInterrupt
         return int(arguments[1] == state.failing)
 
     monkeypatch.setattr(kit.subprocess, "call", make_venv)
@@ -80,3 +85,49 @@ def test_every_check_runs_and_any_failure_fails(project, failing):
     project.failing = failing
     assert kit.main(["test"]) == (failing is not None)
     assert project.calls == ["pip", "ruff", "ruff", "mypy", "pytest", "pytest"]
+
+
+@pytest.mark.parametrize(("cores", "workers", "threads"), [(1, 1, 1), (2, 2, 1), (6, 4, 1), (16, 4, 4)])
+def test_the_cores_are_shared_among_the_workers(project, monkeypatch, cores, workers, threads):
+    monkeypatch.setattr(kit, "count_cores", lambda: cores)
+    kit.main(["test"])
+    for command, given in project.details[-2:]:
+        assert f"-n {workers}" in command
+        assert given == threads
+    assert "--dist loadfile --ignore notebooks/student" in command
+
+
+@pytest.mark.parametrize("present", [[], ["chromium"], ["chromedriver"], ["chromium", "chromedriver"]])
+def test_a_skipped_browser_test_has_the_last_word(project, monkeypatch, capsys, present):
+    monkeypatch.setattr(kit.shutil, "which", lambda name: name if name in present else None)
+    assert kit.main(["test"]) == 0
+    ending = " ".join(capsys.readouterr().out.splitlines()[-2:])
+    skipped = len(present) < 2 or sys.platform == "win32"
+    assert ("browser test was skipped" in ending and "install chromium chromium-driver" in ending) == skipped
+
+
+def test_an_interrupt_while_umap_compiles_stops_the_command_and_keeps_the_install(project):
+    project.failing = "Ctrl-C in UMAP"
+    with pytest.raises(KeyboardInterrupt):
+        kit.main(["run"])
+    assert project.calls == ["pip"]
+    kit.main(["run"])
+    assert project.calls == ["pip", "c2asr_lib"]
+
+
+@pytest.mark.parametrize("last", [False, True])
+def test_an_interrupt_waits_for_the_child_and_then_stops_all_but_the_last_call(monkeypatch, tmp_path, last):
+    class Interrupted(kit.subprocess.Popen):
+        def wait(self):
+            self.wait = super().wait
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(kit.subprocess, "Popen", Interrupted)
+    monkeypatch.setattr(kit, "PYTHON", Path(sys.executable))
+    child = "import os; open('ended', 'w').write(os.environ['OMP_NUM_THREADS']); raise SystemExit(7)"
+    try:
+        outcome = kit.call("-c", child, cwd=tmp_path, threads=3, last=last)
+    except KeyboardInterrupt:
+        outcome = "stopped"
+    assert outcome == (7 if last else "stopped")
+    assert (tmp_path / "ended").read_text() == "3"

@@ -1,13 +1,14 @@
 """`c2asr notebooks`, on small stand-in lessons. nbval and `kit.py run` execute the real ones."""
 
 import json
+import shutil
 import sys
 
 import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
-from c2asr_lib import cli
+from c2asr_lib import cli, course
 from c2asr_lib.teach import batch_run
 
 PARAMETERS = "preset = 'lesson'\nseed = 0\ndevice = None\nout_dir = None\ndata_dir = None\noverrides = {}"
@@ -16,7 +17,7 @@ PARAMETERS = "preset = 'lesson'\nseed = 0\ndevice = None\nout_dir = None\ndata_d
 @pytest.fixture
 def add_lesson(tmp_path, monkeypatch):
     (tmp_path / "lessons").mkdir()
-    monkeypatch.setattr(batch_run, "bundled", lambda folder: tmp_path / "lessons")
+    monkeypatch.setattr(course, "bundled", lambda folder: tmp_path / "lessons")
     monkeypatch.chdir(tmp_path)
 
     def add(name, *sources):
@@ -42,9 +43,11 @@ def test_a_lesson_runs_in_the_kits_python_and_the_callers_folder(add_lesson, tmp
     )
     assert cli.main(["notebooks", "3", "--out", "out", "--set=seed=4", "--set=lr=1e-4", "--set=mixup=false"]) == 0
     assert json.loads((tmp_path / "seen").read_text()) == [sys.executable, 4, {"lr": 1e-4, "mixup": False}]
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["03_probe.html", "03_probe.ipynb"]
+    assert sorted(path.name for path in tmp_path.glob("out/0*")) == ["03_probe.html", "03_probe.ipynb"]
     assert nbformat.read(tmp_path / "out" / "03_probe.ipynb", 4).cells[-1].outputs[0].text == "100%\n"
-    assert str((tmp_path / "out").resolve()) in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert "Running 03_probe (the kit's own copy)" in said
+    assert said.endswith(f"{(tmp_path / 'out' / 'index.html').resolve()}\n")
 
 
 @pytest.mark.parametrize(("failures", "status"), [(1, 0), (3, 2)])
@@ -73,7 +76,7 @@ def test_a_failure_names_the_cell_and_keeps_the_partial_notebook(add_lesson, tmp
     (tmp_path / "out" / "02_broken.html").write_text("from an earlier run")
     assert cli.main(["notebooks", "--out", "out"]) == 2
     assert message in capsys.readouterr().err
-    assert [path.name for path in (tmp_path / "out").iterdir()] == ["02_broken.ipynb"]
+    assert [path.name for path in tmp_path.glob("out/0*")] == ["02_broken.ipynb"]
 
 
 @pytest.mark.parametrize(
@@ -93,3 +96,62 @@ def test_bad_input_stops_before_any_lesson(add_lesson, tmp_path, capsys, argumen
     assert cli.main(["notebooks", "--out", "out", *arguments.split()]) == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+def test_the_users_copy_is_run_into_the_default_folder_and_stays_as_it_was(add_lesson, tmp_path, capsys):
+    add_lesson("02_only", "print('edited')")
+    mine = shutil.move(tmp_path / "lessons" / "02_only.ipynb", tmp_path / "02_only.ipynb")
+    before = mine.read_bytes()
+    add_lesson("02_only", "raise SystemError")
+    (tmp_path / "01_not_a_lesson.ipynb").write_text("never opened")
+    assert cli.main(["notebooks"]) == 0
+    assert f"Running 02_only (your copy, {mine})" in capsys.readouterr().out
+    assert nbformat.read("runs/lessons/02_only.ipynb", 4).cells[-1].outputs[0].text == "edited\n"
+    assert mine.read_bytes() == before
+
+
+@pytest.fixture
+def sources_run(monkeypatch):
+    """Papermill without a kernel: it writes its output, and runs no cell."""
+    sources = []
+
+    def prepare(lesson, executed, parameters):
+        sources.append(lesson)
+        return batch_run.papermill.execute_notebook(str(lesson), str(executed), parameters, prepare_only=True)
+
+    monkeypatch.setattr(batch_run, "execute", prepare)
+    return sources
+
+
+def test_an_earlier_output_is_replaced_and_never_taken_for_the_users_copy(add_lesson, sources_run, tmp_path):
+    add_lesson("02_only")
+    assert cli.main(["notebooks", "--out", "."]) == cli.main(["notebooks", "--out", "."]) == 0
+    assert sources_run == [tmp_path / "lessons" / "02_only.ipynb"] * 2
+
+
+def test_a_lesson_given_by_its_path_is_the_one_that_runs(add_lesson, sources_run, tmp_path):
+    add_lesson("02_only")
+    shutil.copytree("lessons", "theirs")
+    shutil.copy("lessons/02_only.ipynb", ".")
+    assert cli.main(["notebooks", "theirs/02_only.ipynb"]) == 0
+    assert [path.resolve() for path in sources_run] == [tmp_path / "theirs" / "02_only.ipynb"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "out", "message"),
+    [
+        ("02_only.ipynb", None, ".", "would be overwritten"),
+        ("course/02_only.ipynb", None, "course", "would be overwritten"),
+        ("site/index.html", "<h1>My home page</h1>", "site", "is not the book's"),
+        ("02_only.ipynb", '{"cells": [', "out", "cannot be read as a notebook"),
+        ("02_only.ipynb", nbformat.writes(new_notebook()), "out", "lost its cell tagged `parameters`"),
+    ],
+)
+def test_the_users_files_are_checked_first_and_kept(add_lesson, tmp_path, capsys, name, content, out, message):
+    add_lesson("02_only")
+    content = content or (tmp_path / "lessons" / "02_only.ipynb").read_text()
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text(content)
+    assert cli.main(["notebooks", "--out", out]) == 2
+    assert message in capsys.readouterr().err
+    assert (tmp_path / name).read_text() == content

@@ -1,0 +1,99 @@
+"""`c2asr init`, on the real lessons."""
+
+import errno
+import io
+import re
+from pathlib import Path
+
+import nbformat
+import pytest
+
+from c2asr_lib import cli, course
+
+ROOT = Path(__file__).parents[2]
+LESSON = "04_buffer_updates.ipynb"
+
+
+def code(path):
+    return [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
+
+
+@pytest.mark.parametrize(("flags", "source"), [([], "notebooks"), (["--student"], "notebooks/student")])
+def test_every_lesson_is_copied_and_no_link_is_dead(tmp_path, capsys, flags, source):
+    folder = tmp_path / "my course"
+    assert cli.main(["init", str(folder), *flags]) == 0
+    assert {path.name: code(path) for path in folder.glob("*.ipynb")} == {
+        path.name: code(path) for path in (ROOT / source).glob("0*.ipynb")
+    }
+    assert "my course" in re.search(r"cd ['\"](.*)", capsys.readouterr().out)[1]
+    links = [
+        page.parent / target
+        for page in folder.rglob("*.*")
+        for target in re.findall(r"\]\(([\w./-]+\.\w+)[#)]", page.read_text(encoding="utf-8"))
+    ]
+    assert {folder / "docs" / "results.md", folder / LESSON} <= set(links)
+    assert [link for link in links if not link.exists()] == []
+    assert (folder / "docs" / "teaching.md").exists() == (not flags)  # it answers the discussion questions
+
+
+def test_a_second_time_fills_the_gaps_and_names_what_differs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    cli.main(["init", "."])
+    files = len(list(tmp_path.rglob("*.*")))
+    Path(LESSON).write_text("my work")
+    Path("00_forgetting.ipynb").unlink()
+    capsys.readouterr()
+    assert cli.main(["init", "."]) == 0
+    said = capsys.readouterr().out
+    assert Path(LESSON).read_text() == "my work"
+    assert Path("00_forgetting.ipynb").exists()
+    assert "1 lesson and 0 docs pages" in said
+    assert f"Skipped {files - 2} identical files" in said
+    assert re.findall(r"\S+\.ipynb", said) == [LESSON]
+    assert "cd " not in said
+
+
+@pytest.mark.parametrize("kind", ["link", "dangling link", "folder", "late file"])
+def test_whatever_has_a_lessons_name_is_kept(tmp_path, monkeypatch, kind):
+    place, elsewhere = tmp_path / LESSON, tmp_path / "elsewhere"
+    if kind == "folder":
+        place.mkdir()
+    elif kind == "late file":
+        real_open = Path.open
+
+        def open_second(path, mode="r", *arguments, **options):
+            if path == place and "r" not in mode:
+                elsewhere.write_text("my work")
+                place.hardlink_to(elsewhere)
+            return real_open(path, mode, *arguments, **options)
+
+        monkeypatch.setattr(Path, "open", open_second)
+    else:
+        place.symlink_to(elsewhere)
+        if kind == "link":
+            elsewhere.write_text("my work")
+    outcomes = course.copy_course(tmp_path, student=False)
+    assert [path for path in outcomes if outcomes[path] != "copied"] == [place]
+    assert outcomes[place] == "kept"
+    assert place.read_text() == "my work" if kind in ("link", "late file") else not elsewhere.exists()
+
+
+def test_a_full_disk_leaves_no_half_file(tmp_path, monkeypatch, capsys):
+    class Full(io.FileIO):
+        def write(self, content):
+            super().write(content[:10])
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    real_open = Path.open
+    monkeypatch.setattr(
+        Path, "open", lambda path, mode, **rest: Full(path, mode) if mode == "xb" else real_open(path, mode, **rest)
+    )
+    assert cli.main(["init", str(tmp_path)]) == 1
+    assert "No space left" in capsys.readouterr().err
+    assert list(tmp_path.rglob("*.*")) == []
+
+
+def test_a_file_in_place_of_the_folder_is_refused(tmp_path, capsys):
+    (tmp_path / "notes").write_text("my work")
+    assert cli.main(["init", str(tmp_path / "notes")]) == 2
+    assert "Cannot write to the folder" in capsys.readouterr().err
