@@ -163,7 +163,7 @@ class Hoarder(cl.Learner):
     def step(self, progress):
         super().step(progress)
         self.schedule.step()
-        if self.calls % 3 == 0:  # the head's gradient adds up over three steps
+        if self.calls % 4 == 3:  # the head's gradient adds up over four steps
             self.optimizers["head"].step()
             self.optimizers["head"].zero_grad()
 

@@ -65,4 +65,5 @@ def test_a_run_killed_at_random_moments_ends_alike(method, tmp_path):
     run(method, killed)
     run(method, None).save(tmp_path / "whole")
     assert outcome(killed) == outcome(tmp_path / "whole")
+    assert "Carrying on after" in (killed / "run.log").read_text(encoding="utf-8")
     assert sorted(path.name for path in killed.iterdir()) == ["encoder.pt", "result.json", "run.log"]

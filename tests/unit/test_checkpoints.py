@@ -17,7 +17,7 @@ from resume_helpers import contents, outcome, pause, run, run_and_wait, start_pr
 from torch import nn
 
 import c2asr_lib as cl
-from c2asr_lib import checkpoint, experiments, locks
+from c2asr_lib import checkpoint, experiments, locks, scoring
 from c2asr_lib.checkpoint import Checkpoint, is_busy
 from c2asr_lib.errors import Busy, Diverged, Paused
 
@@ -108,6 +108,19 @@ def test_the_default_timer_waits_a_minute_or_twenty_times_as_long_as_a_save(tmp_
     assert (due_at(59), due_at(60)) == (False, True)
     keeper.save(keeper.start)
     assert (due_at(269), due_at(270)) == (False, True)
+
+
+def test_early_stopping_remembers_its_best_epoch_and_how_long_it_has_waited(tmp_path, monkeypatch):
+    def scores(learner, tasks, real=scoring.scores, **options):
+        return real(learner, tasks, **options) if options else ([(30, 50, 40, 45, 99)[learner.updates // 3 - 1]], None)
+
+    monkeypatch.setattr(scoring, "scores", scores)
+    patient = {"epochs": 5, "patience": 2, "stop_after": 1, "train_per_class": 3}
+    run("finetune", tmp_path / "whole", **patient)
+    pause("finetune", tmp_path / "paused", 10, **patient)
+    history = run("finetune", tmp_path / "paused", **patient).history
+    assert [epoch["held_out_accuracy"] for epoch in history] == [30, 50, 40, 45]
+    assert outcome(tmp_path / "paused") == outcome(tmp_path / "whole")
 
 
 @pytest.mark.parametrize("option", [{"stop": lambda: False}, {"save_every": 5}, {"tensorboard": True}])
