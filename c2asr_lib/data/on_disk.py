@@ -1,5 +1,6 @@
 """Images that stay in a memory-mapped file until someone looks at them."""
 
+import mmap
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +10,8 @@ from torch import Tensor
 from ..hardware import CPU
 
 Rows = Tensor | slice | list[int]
+
+_IMAGES_PER_READ = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,5 +37,12 @@ class ImagesOnDisk:
         return replace(self, device=device)
 
     def read(self) -> Tensor:
-        pixels = torch.from_numpy(np.asarray(self.array[self.rows.numpy()]))
-        return pixels.to(self.device).permute(0, 3, 1, 2).contiguous()
+        """A piece at a time, so that a whole task is never held twice."""
+        images = torch.empty(self.shape, dtype=torch.uint8, device=self.device)
+        for piece, rows in zip(images.split(_IMAGES_PER_READ), self.rows.split(_IMAGES_PER_READ), strict=True):
+            pixels = torch.from_numpy(np.asarray(self.array[rows.numpy()]))
+            piece.copy_(pixels.to(self.device).permute(0, 3, 1, 2))
+            if isinstance(self.array.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+                # The system still caches these pages, but no longer counts them as this job's memory.
+                self.array.base.madvise(mmap.MADV_DONTNEED)
+        return images

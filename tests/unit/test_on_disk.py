@@ -51,3 +51,13 @@ def test_changing_what_was_read_leaves_the_file_alone(tmp_path):
     images = ImagesOnDisk(np.memmap(tmp_path / "images", np.uint8, "r", shape=PIXELS.shape), torch.arange(10))
     images[2:5].read().zero_()
     assert torch.equal(images.read(), PLANES)
+
+
+@pytest.mark.parametrize("count", [0, 1, 600])
+def test_any_number_of_mapped_rows_is_read_in_order(tmp_path, count):
+    pixels = np.random.default_rng(0).integers(256, size=(700, 2, 4, 3), dtype=np.uint8)
+    pixels.tofile(tmp_path / "pixels")
+    rows = torch.randperm(700)[:count]
+    images = ImagesOnDisk(np.memmap(tmp_path / "pixels", np.uint8, "r", shape=pixels.shape), rows)
+    for _ in ("first", "after the pages were let go"):
+        assert torch.equal(images.read(), torch.from_numpy(pixels)[rows].permute(0, 3, 1, 2))
