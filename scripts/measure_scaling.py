@@ -58,7 +58,7 @@ def measure(count: int, side: int, flags: list[str]) -> Measurement:
 
 
 def as_table(few: Measurement, many: Measurement) -> str:
-    rows = [("Images", "Time", "CPU time", "Peak memory", "Stored pixels"), ("---",) * 5]
+    rows: list[tuple[str, ...]] = [("Images", "Time", "CPU time", "Peak memory", "Stored pixels"), ("---",) * 5]
     for images, seconds, cpu_seconds, *sizes in (few, many):
         rows.append((f"{images:,}", f"{seconds:.0f} s", f"{cpu_seconds:.0f} s", *(f"{s / 1e6:,.0f} MB" for s in sizes)))
     ratios = (f"× {after / before:.1f}" for before, after in zip(few[:3], many[:3], strict=True))

@@ -12,6 +12,7 @@ from ..hardware import CPU
 Rows = Tensor | slice | list[int]
 
 _IMAGES_PER_READ = 256
+_CAN_LET_GO = hasattr(mmap, "MADV_DONTNEED")  # not on Windows
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,7 @@ class ImagesOnDisk:
         for piece, rows in zip(images.split(_IMAGES_PER_READ), self.rows.split(_IMAGES_PER_READ), strict=True):
             pixels = torch.from_numpy(np.asarray(self.array[rows.numpy()]))
             piece.copy_(pixels.to(self.device).permute(0, 3, 1, 2))
-            if isinstance(self.array.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+            if isinstance(self.array, np.memmap) and isinstance(self.array.base, mmap.mmap) and _CAN_LET_GO:
                 # The system still caches these pages, but no longer counts them as this job's memory.
                 self.array.base.madvise(mmap.MADV_DONTNEED)
         return images
