@@ -68,7 +68,7 @@ def as_table(few: Measurement, many: Measurement) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Any other flag is passed to `c2asr run`.")
-    parser.add_argument("--images", type=int, default=5000, metavar="N", help="default: 5000")
+    parser.add_argument("--images", type=int, default=3000, metavar="N", help="default: 3000")
     parser.add_argument("--side", type=int, default=64, metavar="PIXELS", help="default: 64, as photographs are stored")
     args, flags = parser.parse_known_args()
     flags = ["--method", "c2asr", "--set", "epochs=2", *flags]
