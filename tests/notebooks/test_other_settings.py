@@ -1,4 +1,4 @@
-"""Each lesson on colour images, another objective and very few images. nbval covers the usual settings."""
+"""Each student copy, with nothing solved, on colour images and another objective. nbval covers the lessons."""
 
 import contextlib
 
@@ -9,30 +9,47 @@ from helpers import TINY, write_cifar
 from c2asr_lib import Result
 from c2asr_lib.plots import stability
 from c2asr_lib.teach.batch_run import find_lessons
+from c2asr_lib.teach.exercises import exercises_of
+
+# These train many times.
+SHORTER = {
+    "06_dualnet": {"epochs": 1, "train_per_class": 4},
+    "08_your_own_method": {"epochs": 1, "train_per_class": 4, "valid_per_class": 2, "stop_after": 2},
+}
 
 
 @pytest.mark.parametrize("path", find_lessons([]), ids=lambda path: path.stem)
-def test_the_lesson_follows_its_parameters(path, tmp_path, small_cifar, monkeypatch):
+def test_run_all_follows_the_parameters_and_says_what_is_left(path, tmp_path, small_cifar, monkeypatch, capsys):
     write_cifar(tmp_path)
     # Embedding is slow, and nbval runs the real one.
     monkeypatch.setattr(stability, "embed_2d", lambda features, method, seed: features[:, :2])
+    overrides = TINY | {"train_per_class": 10, "test_per_class": 2, "objective": "simsiam", "repulsion": False}
     namespace = {
         "preset": "laptop",
-        "seed": 5,
+        "seed": "5",
         "device": "cpu",
         "out_dir": tmp_path,
         "data_dir": tmp_path,
-        "overrides": TINY | {"train_per_class": 10, "test_per_class": 2, "objective": "simsiam", "repulsion": False},
+        "overrides": overrides | SHORTER.get(path.stem, {}),
     }
-    if "dualnet" in path.stem:  # it trains eleven times
-        namespace["overrides"] |= {"epochs": 1, "train_per_class": 4}
-    cells = [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"][1:]
+    copy = nbformat.read(path.parent / "student" / path.name, as_version=4)
+    cells = [cell for cell in copy.cells if cell.cell_type == "code"][1:]
     with contextlib.chdir(tmp_path):
         for cell in cells:
             exec(cell.source, namespace)
-    configs = [value.config for value in namespace.values() if isinstance(value, Result)]
+
+    left = [exercise.name for exercise in exercises_of(path.stem)]
+    printed = capsys.readouterr().out
+    assert printed.endswith(f"0 of {len(left)}. Left to do: {', '.join(left)}.\n")
+    assert "In this run, the kit's" in printed
+    assert "never called" not in printed
+    # Lesson 08's `trial` tries each objective in turn.
+    configs = [value.config for name, value in namespace.items() if isinstance(value, Result) and name != "trial"]
     assert {(config.dataset, config.seed, config.width) for config in configs} == {("cifar10", 5, 4)}
     assert not any(config.settings.get("repulsion") for config in configs)
-    # Lesson 06 needs labels, so it alone ignores the objective.
-    assert {config.objective for config in configs} == {"supervised" if "dualnet" in path.stem else "simsiam"}
-    assert len(list((tmp_path / "figures").iterdir())) >= sum(cell.source.count("lesson.show(") for cell in cells)
+    # Lesson 06 needs labels, so it ignores the objective. So does the A-GEM run of lesson 00.
+    assert {config.objective for config in configs if config.method != "agem"} == {
+        "supervised" if "dualnet" in path.stem else "simsiam"
+    }
+    drawn = sum(cell.source.count("lesson.show(") + cell.source.count("lesson.slider(") for cell in cells)
+    assert len(list((tmp_path / "figures").iterdir())) >= drawn

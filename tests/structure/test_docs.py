@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+import c2asr_lib
 from c2asr_lib.configure import configure
 from c2asr_lib.methods import METHODS
 from scripts import summarise_results as summary
@@ -40,3 +41,11 @@ def test_links_lead_somewhere():
     ]:
         for target in re.findall(r"\]\(([\w./-]+\.(?:md|ipynb|png))[#)]", page.read_text(encoding="utf-8")):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_the_reference_has_every_public_name():
+    page = (summary.ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    modules = [c2asr_lib, *(getattr(c2asr_lib, name) for name in c2asr_lib._PUBLIC_MODULES)]
+    names = [name for module in modules for name in module.__all__]
+    names += [f".{name}" for name in vars(c2asr_lib.teach.Lesson) if not name.startswith("_")]
+    assert [name for name in names if not re.search(rf"`{re.escape(name)}[`(]", page)] == []

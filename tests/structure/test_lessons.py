@@ -53,3 +53,8 @@ def test_the_lesson_is_committed_executed(path):
 def test_outputs_hold_no_warning_or_local_path(path):
     texts = [output.get("text", "") for cell in code_cells(path) for output in cell.outputs]
     assert not re.search(r"Warning|site-packages|/home/|/Users/|/tmp/", json.dumps(texts))
+
+
+@each_lesson
+def test_a_stored_slider_is_its_still_picture(path):
+    assert "vnd.jupyter.widget" not in path.read_text(encoding="utf-8"), "run: python -m c2asr_lib.teach.sync"
