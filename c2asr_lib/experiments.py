@@ -188,6 +188,11 @@ def _give_notices(learner: type[Learner], config: Config, stream: Stream) -> Non
         notice(f"Estimated training time on this CPU: about {duration}. The `laptop` preset is made for CPUs.")
     if (smallest := min(map(len, stream.stages))) < config.batch_size:
         notice(f"A task has only {smallest} images, so its batches are smaller than batch_size={config.batch_size}.")
-    smallest = min(len(task.train) for task in stream.tasks)
-    if smallest < config.knn_k and (config.scorer, config.setting) == ("knn", "task_aware"):
-        notice(f"A task has only {smallest} images, so kNN uses k={smallest} there, not knn_k={config.knn_k}.")
+    if config.setting == "task_aware":
+        bank, fewest = "A task", min(len(task.train) for task in stream.tasks)
+    else:  # every task seen so far votes; beside a classifier, kNN only scores the whole stream
+        voters = stream.seen_after(0) if config.scorer == "knn" else stream.tasks
+        bank = "The stream" if len(voters) == len(stream.tasks) else "The first task"
+        fewest = sum(len(task.train) for task in voters)
+    if fewest < config.knn_k:
+        notice(f"{bank} has only {fewest} images, so kNN uses k={fewest} there, not knn_k={config.knn_k}.")

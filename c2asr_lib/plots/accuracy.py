@@ -58,12 +58,12 @@ def task_curves(results: Runs) -> Figure:
     for task, axis in enumerate(axes):
         for index, (name, group) in enumerate(groups.items()):
             scores = np.array([run.accuracy_matrix for run in group], dtype=float)[:, :, task]
-            style = series(index)
+            style, label = series(index), _with_count(name, group)
             if scores.shape[1] < tasks:
-                axis.axhline(scores.mean(), label=name, color=style["color"], linestyle=style["linestyle"])
+                axis.axhline(scores.mean(), label=label, color=style["color"], linestyle=style["linestyle"])
             else:
                 deviation = scores.std(axis=0, ddof=1) if len(group) > 1 else None
-                axis.errorbar(range(1, tasks + 1), scores.mean(axis=0), deviation, label=name, capsize=2, **style)
+                axis.errorbar(range(1, tasks + 1), scores.mean(axis=0), deviation, label=label, capsize=2, **style)
         axis.set(title=f"task {task + 1}", xlabel="after training on task", xlim=(0.6, tasks + 0.4))
         axis.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes[0].set_ylabel(_accuracy_label(results))
@@ -98,7 +98,7 @@ def comparison(results: Runs) -> Figure:
         _dots(axis, rows, len(groups), label)
     if by_knn:
         axes[2].set_xlim(left=-0.07 * axes[2].get_xlim()[1])  # from zero, with room for a dot on it
-    names = [*groups, *labels.values()]
+    names = [*(_with_count(name, group) for name, group in groups.items()), *labels.values()]
     axes[0].set_yticks(range(len(names)), names)
     axes[0].set_ylim(len(names) - 0.5, -0.8)
     return figure
@@ -151,8 +151,14 @@ def _by_name(runs: Runs) -> dict[str, list[Result]]:
         group = groups.setdefault(name, [])
         if group and group[0].config.model_dump(exclude={"seed"}) != result.config.model_dump(exclude={"seed"}):
             raise KitError(f"The {result.config.method} runs differ in more than the seed. Plot them apart.")
+        if any(other.config.seed == result.config.seed for other in group):
+            raise KitError(f"{name} has seed {result.config.seed} twice, which would shrink its deviation. Keep one.")
         group.append(result)
     return groups
+
+
+def _with_count(name: str, group: Sequence[Result]) -> str:
+    return f"{name} (n={len(group)})" if len(group) > 1 else name
 
 
 def _dots(axis: Axes, rows: Sequence[Sequence[float | None]], methods: int, label: str) -> None:

@@ -53,4 +53,7 @@ def _umap(unit: np.ndarray, seed: int) -> np.ndarray:
     neighbours = min(_NEIGHBOURS, len(unit) - 1)
     if neighbours < _NEIGHBOURS:
         notice(f"Only {len(unit)} points: UMAP uses {neighbours} neighbours, not {_NEIGHBOURS}.")
-    return UMAP(n_neighbors=neighbours, init="pca", random_state=seed, n_jobs=1).fit_transform(unit)
+    try:
+        return UMAP(n_neighbors=neighbours, init="pca", random_state=seed, n_jobs=1).fit_transform(unit)
+    except Exception as error:  # one that is too old for scikit-learn loads, and fails only here
+        raise KitError(f"UMAP failed ({type(error).__name__}: {error}). Upgrade umap-learn, or use t-SNE.") from error

@@ -68,6 +68,13 @@ def test_each_dataset_keeps_its_file_and_skipping_the_probe_keeps_an_earlier_one
     assert (run_dir / "evaluation-mnist.json").exists()
 
 
+def test_a_k_above_the_targets_size_is_reduced_noticed_and_recorded(tmp_path, caplog):
+    cl.run("finetune", out=tmp_path / "run", progress=False, stop_after=1, **TINY | {"knn_k": 50})
+    write_svhn(tmp_path)
+    assert evaluate(tmp_path / "run", "svhn", "--no-probe")["protocol"]["knn_k"] == 20
+    assert "only 20 training images, so kNN uses that k" in caplog.text
+
+
 def test_the_probe_learns_from_the_training_images_and_is_scored_on_the_test_images():
     bank = torch.tensor([[0.0, 500], [0.001, 500], [0.01, 500], [0.011, 500]])  # separable only once standardised
     queries = torch.tensor([[0.0, 500], [0.002, 500], [0.009, 500], [0.02, 500]])

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import nbformat
 import pytest
@@ -77,6 +78,25 @@ def test_a_failure_names_the_cell_and_keeps_the_partial_notebook(add_lesson, tmp
     assert cli.main(["notebooks", "--out", "out"]) == 2
     assert message in capsys.readouterr().err
     assert [path.name for path in tmp_path.glob("out/0*")] == ["02_broken.ipynb"]
+
+
+@pytest.mark.parametrize("failure", ["raise RuntimeError('Kernel died')", "import os; os._exit(1)"])
+def test_a_failed_cell_is_never_tried_again(add_lesson, tmp_path, failure):
+    add_lesson("02_broken", f"with open('tries', 'a') as file: file.write('x')\n{failure}")
+    assert cli.main(["notebooks", "--out", "out"]) == 2
+    assert (tmp_path / "tries").read_text() == "x"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="its kernels have only ports")
+def test_kernels_that_start_together_take_no_port(add_lesson, tmp_path):
+    add_lesson("02_probe", "import ipykernel; print(ipykernel.get_connection_info(unpack=True)['transport'])")
+
+    def transport_of(number):
+        notebook = batch_run.execute(tmp_path / "lessons" / "02_probe.ipynb", tmp_path / f"{number}.ipynb", {})
+        return notebook.cells[-1].outputs[0].text
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(transport_of, range(3))) == ["ipc\n"] * 3
 
 
 @pytest.mark.parametrize(

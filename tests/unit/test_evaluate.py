@@ -2,7 +2,7 @@ import torch
 
 from c2asr_lib import Batch, Config
 from c2asr_lib.data import Task
-from c2asr_lib.evaluate import knn_scores
+from c2asr_lib.evaluate import IMAGES_PER_PASS, knn_scores
 
 
 def points(*rows):
@@ -17,3 +17,10 @@ def test_within_a_task_only_its_own_images_vote():
     scores = knn_scores(lambda batch: batch.images, [first, second], Config(knn_k=1))
     assert scores.per_task == [100, 75]
     assert scores.all_classes == 100 * 4 / 6
+
+
+def test_a_last_pass_of_one_image_is_scored_too():
+    queries = points(*[(10, 1, 1)] * IMAGES_PER_PASS, (1, 10, 1))  # only the last is right
+    task = Task((0, 1), points((10, 0, 0), (0, 10, 1)), queries)
+    scores = knn_scores(lambda batch: batch.images, [task], Config(knn_k=1))
+    assert scores.per_task == [100 / (IMAGES_PER_PASS + 1)]

@@ -100,6 +100,18 @@ def test_knn_copes_with_large_k_odd_labels_and_tiny_temperatures():
     assert vote(labels=(1, 0, 0), dtype=torch.bfloat16, temperature=1e-300) == 1
 
 
+def test_renumbering_the_classes_changes_no_vote():
+    bank, labels, queries = torch.randn(600, 4), torch.arange(600) % 300, torch.randn(50, 4)
+    plain = metrics.knn_predict(bank, labels, queries, k=20)
+    assert torch.equal(metrics.knn_predict(bank, 7 * labels + 1000, queries, k=20), 7 * plain + 1000)
+
+
+def test_half_precision_features_vote_in_float32():
+    # float16 holds neither these lengths nor the gap between the cosines, 0.99995 and 1.
+    bank = torch.tensor([[60_000, 58_816], [60_000, 58_816], [60_000, 60_000]], dtype=torch.float16)
+    assert metrics.knn_predict(bank, torch.tensor([0, 0, 1]), bank[2:], k=3, temperature=1e-5).item() == 1
+
+
 def test_knn_agrees_with_scikit_learn_across_chunks(monkeypatch):
     monkeypatch.setattr(metrics, "_SIMILARITIES_PER_CHUNK", 700)
     bank, labels, queries = torch.randn(100, 6), torch.randint(4, (100,)), torch.randn(50, 6)

@@ -98,6 +98,13 @@ def test_clutter_and_the_file_systems_order_have_no_effect(tmp_path, monkeypatch
     assert [levels(task.test) for task in stream.tasks] == [levels(task.test) for task in plain.tasks]
 
 
+def test_extensions_match_in_any_letter_case(tmp_path):
+    for level, name in enumerate(["ant/0.PNG", "ant/1.Jpg", "ant/2.JPEG", "bee/0.pNg", "bee/1.TIFF"]):
+        write_grey(tmp_path / name, level)
+    found = {name: sorted(train + test) for name, (train, test) in contents(tmp_path).items()}
+    assert found == {"ant": [0, 1, 2], "bee": [3, 4]}
+
+
 @pytest.mark.parametrize(
     "names", ["train test", "Train VAL", "training valid", "TRAIN Validation", "seg_train seg_test"]
 )

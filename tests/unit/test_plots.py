@@ -1,6 +1,9 @@
 import io
+import os
+import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -62,6 +65,59 @@ def test_only_umap_plots_need_umap(monkeypatch):
         plots.stability_tsne(np.eye(9), np.arange(9), method="umap")
 
 
+def umap_that(embed, monkeypatch):
+    """A stand-in, because the real one takes long to load. Lesson 03 runs the real one."""
+
+    def build(n_neighbors, **options):
+        return SimpleNamespace(fit_transform=lambda points: embed(points, n_neighbors))
+
+    monkeypatch.setitem(sys.modules, "umap", SimpleNamespace(UMAP=build))
+
+
+@pytest.mark.parametrize(("count", "neighbours"), [(5, 4), (15, 14), (16, 15)])
+def test_umap_gets_fewer_neighbours_than_points_and_says_so(count, neighbours, monkeypatch, caplog):
+    umap_that(lambda points, used: np.full((len(points), 2), used), monkeypatch)
+    (dots,) = plots.stability_tsne(np.eye(count), np.arange(count), method="umap").axes[0].collections
+    assert dots.get_offsets().tolist() == [[neighbours] * 2] * count
+    assert (f"uses {neighbours} neighbours" in caplog.text) == (neighbours < 15)
+
+
+def test_a_umap_that_loads_and_then_fails_is_explained(monkeypatch):
+    def outdated(points, neighbours):
+        raise TypeError("check_array() got an unexpected keyword argument 'force_all_finite'")
+
+    umap_that(outdated, monkeypatch)
+    with pytest.raises(cl.KitError, match=r"force_all_finite.*Upgrade umap-learn, or use t-SNE"):
+        plots.stability_tsne(np.eye(9), np.arange(9), method="umap")
+
+
+def test_tsne_is_given_only_arguments_that_old_and_new_scikit_learn_share(monkeypatch):
+    def shared(n_components=2, *, perplexity=30, learning_rate="auto", metric="", init="", random_state=None):
+        return SimpleNamespace(fit_transform=lambda points: points[:, :2])
+
+    monkeypatch.setattr("sklearn.manifold.TSNE", shared)
+    (dots,) = plots.stability_tsne(np.eye(9), np.arange(9)).axes[0].collections
+    assert dots.get_offsets().tolist() == np.eye(9)[:, :2].tolist()
+
+
+@pytest.mark.parametrize("features", [np.eye(2).repeat(20, axis=0), np.eye(40)[:, :3]], ids=["copies", "zero rows"])
+def test_tsne_places_features_that_are_nearly_degenerate(features):
+    (dots,) = plots.stability_tsne(features, np.ones(40)).axes[0].collections
+    assert np.isfinite(dots.get_offsets().data).sum() == 80
+
+
+def test_a_tsne_plot_needs_no_display_and_loads_no_umap(tmp_path):
+    code = (
+        "import sys, numpy as np, c2asr_lib as cl\n"
+        "cl.plots.stability_tsne(np.eye(9), np.arange(9)).savefig('map.png')\n"
+        "print(sorted({'umap', 'numba'} & sys.modules.keys()))"
+    )
+    environment = {key: value for key, value in os.environ.items() if "DISPLAY" not in key} | {"MPLBACKEND": "TkAgg"}
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.stdout == "[]\n", done.stderr
+    assert (tmp_path / "map.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_accuracy_maps_put_stages_in_rows(result):
     axis = drawn(plots.accuracy_maps([result]))[0]
     assert {text.get_position(): text.get_text() for text in axis.texts}[0.5, 3.5] == "50.0"
@@ -83,6 +139,26 @@ def test_comparison_averages_seeds_but_never_unlike_settings(result):
         plots.comparison([result, variant(epochs=9)])
     with pytest.raises(cl.KitError, match="differ in dataset"):
         plots.comparison([result, variant(method="c2asr", dataset="cifar10")])
+
+
+def test_a_figure_of_several_seeds_shows_their_deviation_and_number_and_counts_each_once(result):
+    def trial(seed, score):
+        config = result.config.model_copy(update={"seed": seed})
+        return replace(result, config=config, accuracy_matrix=[[score]])
+
+    runs = [trial(0, 70), trial(1, 80), trial(2, 90)]
+    axis = plots.comparison(runs).axes[0]
+    assert axis.get_yticklabels()[0].get_text() == "finetune (n=3)"
+    assert axis.collections[0].get_segments()[0][:, 0].tolist() == [70, 90]  # 80 ± 10
+    assert plots.task_curves(runs).legends[0].texts[0].get_text() == "finetune (n=3)"
+    with pytest.raises(cl.KitError, match="seed 1 twice"):
+        plots.comparison([*runs, runs[1]])
+
+
+def test_undefined_forgetting_is_never_drawn_as_zero(result):
+    pooled = replace(result, accuracy_matrix=[[80, 90, 70, 60]])
+    assert not plots.comparison([pooled]).axes[2].lines
+    assert plots.accuracy_maps([pooled]).axes[0].get_title().endswith("accuracy 75.0, forgetting –")
 
 
 def test_curves_plot_the_history_task_by_task(result):

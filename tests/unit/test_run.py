@@ -1,4 +1,5 @@
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -54,6 +55,31 @@ def test_small_tasks_are_noticed_and_the_k_used_is_recorded(caplog):
     assert result.knn_k_used == [20] * 4
     assert "k=20" in caplog.text
     assert "batch_size=64" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("method", "setting", "k", "said", "used"),
+    [
+        ("finetune", "task_free", 30, "The first task has only 20 images, so kNN uses k=20", 30),
+        ("multitask", "task_free", 200, "The stream has only 40 images, so kNN uses k=40", 40),
+        ("er", "task_free", 200, "The stream has only 40 images, so kNN uses k=40", 40),
+        ("er", "task_aware", 200, "A task has only 20 images, so kNN uses k=20", 20),
+        ("er", "task_free", 40, None, 40),
+    ],
+)
+def test_a_reduced_k_is_noticed_under_every_protocol(method, setting, k, said, used, caplog):
+    result = cl.run(method, **TINY | {"setting": setting, "knn_k": k, "stop_after": 2, "epochs": 1})
+    assert [message.partition(" there")[0] for message in caplog.messages if "kNN" in message] == [said] * bool(said)
+    assert result.knn_k_used == [used] * 2
+
+
+def test_a_result_is_stored_with_its_protocol_and_versions(tmp_path):
+    protocol = {"scorer": "knn", "knn_k": 3, "knn_temperature": 0.07, "setting": "task_free"}
+    cl.run("finetune", out=tmp_path, stop_after=1, **TINY | protocol)
+    stored = json.loads((tmp_path / "result.json").read_text(encoding="utf-8"))
+    assert protocol.items() <= stored["config"].items()
+    versions = {"c2asr": cl.__version__, "torch": torch.__version__, "python": sys.version.split()[0]}
+    assert versions.items() <= stored["environment"].items()
 
 
 def test_multitask_has_one_row_and_no_forgetting():

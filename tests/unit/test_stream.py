@@ -64,6 +64,14 @@ def test_subsets_are_balanced_and_the_same_for_every_seed():
     assert len(first.seen_after(0)) == 4
 
 
+def test_a_subset_is_drawn_from_the_whole_of_each_class():
+    whole, part = (lesson(displacement=0, train_per_class=size).stages[0] for size in (None, 50))
+    for label in range(5):
+        chosen = image_set([part[part.labels == label]])
+        is_chosen = torch.tensor([image.numpy().tobytes() in chosen for image in whole[whole.labels == label].images])
+        assert all(fifth.any() for fifth in is_chosen.chunk(5))
+
+
 def test_displacement_shrinks_and_moves_each_image_differently():
     square = torch.zeros(200, 1, 28, 28, dtype=torch.uint8)
     square[:, :, 4:24, 4:24] = 255

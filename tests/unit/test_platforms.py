@@ -1,0 +1,177 @@
+"""The rules of Apple's MPS and of Windows, enforced on whichever machine runs the tests."""
+
+import ast
+import errno
+import os
+import pickle
+import re
+import runpy
+import signal
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+from helpers import TINY
+from resume_helpers import BRIEF_FLAGS, run
+from sweep_helpers import results_in, write_sweep
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
+
+import c2asr_lib as cl
+from c2asr_lib import cli, locks
+from c2asr_lib.commands import sweeping
+from c2asr_lib.configure import configure
+from c2asr_lib.data import Augment, load_stream
+from c2asr_lib.errors import Busy
+from c2asr_lib.files import portable_name
+from c2asr_lib.methods import METHODS
+from c2asr_lib.objectives import OBJECTIVES
+from c2asr_lib.sweeps import local
+
+PACKAGE = Path(cl.__file__).parent
+SOURCES = [*PACKAGE.rglob("*.py"), PACKAGE.parent / "kit.py"]
+
+
+class NoFloat64OnTheDevice(TorchFunctionMode):
+    """A tensor counts as the device's unless it came from `.cpu()`, from a call that names no device, or from such."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        result, given = function(*args, **kwargs or {}), tree_leaves((args, kwargs))
+        if not isinstance(result, torch.Tensor):
+            return result
+        if function is torch.Tensor.cpu:
+            result = result.clone()  # on a real device, the original stays where it is
+            result.on_host = True
+        elif any(isinstance(value, torch.device) for value in given):
+            result.on_host = False
+        else:
+            tensors = [value for value in given if isinstance(value, torch.Tensor)]
+            if function is torch.Tensor.__getitem__:
+                tensors = tensors[:1]
+            result.on_host = all(getattr(tensor, "on_host", False) for tensor in tensors)
+        if result.dtype == torch.float64 and not result.on_host:
+            raise TypeError(f"{function.__name__} would put float64 on the device")
+        return result
+
+
+@pytest.mark.parametrize(
+    ("method", "changes"),
+    [*((name, {}) for name in METHODS), *(("finetune", {"objective": name}) for name in OBJECTIVES)],
+    ids=str,
+)
+def test_no_float64_would_reach_an_mps_device(method, changes):
+    with NoFloat64OnTheDevice():
+        result = run(method, None, stop_after=2, epochs=1, **changes)
+    assert torch.float64 not in {value.dtype for value in result.learner.state_dict().values()}
+
+
+@pytest.mark.parametrize(
+    "slip",
+    [
+        lambda loss: loss.double(),
+        lambda loss: loss.cpu().double().to(loss.device),
+        lambda loss: torch.zeros((), dtype=torch.float64, device=loss.device),
+    ],
+)
+def test_that_check_catches_float64(slip):
+    class Careless(cl.Learner):
+        def loss(self, batch, progress):
+            return {"ssl": slip(super().loss(batch, progress)["ssl"])}
+
+    with NoFloat64OnTheDevice(), pytest.raises(TypeError, match="float64 on the device"):
+        run(Careless, None)
+
+
+def test_a_stream_and_its_views_survive_the_pickling_of_spawn():
+    config = configure("finetune", "lesson", TINY)
+    stream = load_stream(config)
+    originals, views = (stream, Augment.for_run(config, stream.spec)), []
+    for data, augment in (originals, pickle.loads(pickle.dumps(originals))):
+        torch.manual_seed(0)
+        views.append(augment(data.stages[1].images))
+    assert torch.equal(*views)
+
+
+def test_only_the_benchmarks_plain_loop_has_a_data_loader():
+    users = {path.parent.name for path in SOURCES if "DataLoader" in path.read_text(encoding="utf-8")}
+    assert users == {"bench"}
+
+
+def relies_on_the_locale(call):
+    name = ast.unparse(call.func)
+    keywords = {keyword.arg: ast.unparse(keyword.value) for keyword in call.keywords}
+    if "encoding" in keywords or name in ("os.open", "Image.open", "tarfile.open", "gzip.open"):
+        return False
+    if re.search(r"(^|\.)(fd)?open$", name) and not name.startswith(("self.open", "gate.", "archive.")):
+        return not any(re.fullmatch(r"'[rwax]\+?b'", ast.unparse(argument)) for argument in call.args)
+    return name.endswith((".read_text", ".write_text", "FileHandler")) or keywords.get("text") == "True"
+
+
+def test_all_text_is_read_and_written_in_a_named_encoding():
+    unnamed = [
+        f"{path.name}: {ast.unparse(node)}"
+        for path in SOURCES
+        for node in ast.walk(ast.parse(path.read_bytes()))
+        if isinstance(node, ast.Call) and relies_on_the_locale(node)
+    ]
+    assert unnamed == []
+
+
+def test_any_name_becomes_a_distinct_piece_of_a_file_name_that_windows_accepts():
+    names = [
+        "cifar10",
+        "CIFAR10",
+        r"C:\my pets\a.csv",
+        "/x/pets",
+        "/y/pets",
+        'a<b>:"c|?*',
+        "dot. ",
+        "猫",
+        "\udce9",
+        "n" * 300,
+    ]
+    pieces = [portable_name(name) for name in names]
+    assert pieces[0] == "cifar10"
+    assert all(re.fullmatch(r"[a-z0-9_]{1,40}", piece) for piece in pieces)
+    assert len(set(pieces)) == len(names)
+
+
+def test_a_run_and_a_sweep_need_none_of_the_signals_and_calls_that_windows_lacks(tmp_path, monkeypatch):
+    for name in ("SIGALRM", "SIGHUP", "SIGKILL", "SIGUSR1", "SIGUSR2", "alarm", "setitimer", "pthread_sigmask"):
+        monkeypatch.delattr(signal, name, raising=False)
+    for name in ("fork", "killpg", "setsid", "getuid", "sched_getaffinity"):
+        monkeypatch.delattr(os, name, raising=False)
+    monkeypatch.setattr(local, "IN_ONE_PROCESS", True)
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    monkeypatch.setattr(sweeping, "publish", lambda *arguments: None)  # drawing is slow
+    grid, short = {"method": "finetune"}, {"epochs": 1, "stop_after": 1}
+    file = write_sweep(tmp_path, grid, short, threads=torch.get_num_threads())
+    assert cli.main(["run", "--method", "finetune", "--out", str(tmp_path / "alone"), *BRIEF_FLAGS]) == 0
+    assert cli.main(["sweep", file, "--out", str(tmp_path)]) == 0
+    assert len(results_in(tmp_path)) == 2
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the real lock is tested there")
+@pytest.mark.filterwarnings("ignore:.*found in sys.modules")
+def test_a_folder_is_locked_through_msvcrt_on_windows(tmp_path, monkeypatch):
+    import fcntl
+
+    def locking(descriptor, mode, size):
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            raise OSError(errno.EACCES, "Permission denied") from None
+
+    monkeypatch.setitem(sys.modules, "fcntl", None)
+    monkeypatch.setitem(sys.modules, "msvcrt", SimpleNamespace(locking=locking, LK_NBLCK=2))
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", "win32")
+        windows = SimpleNamespace(**runpy.run_module(locks.__name__))
+        with windows.holding(tmp_path):
+            assert windows.is_busy(tmp_path)
+            with pytest.raises(Busy):
+                windows.holding(tmp_path).__enter__()
+        assert not windows.is_busy(tmp_path)
+    assert list(tmp_path.iterdir()) == []
