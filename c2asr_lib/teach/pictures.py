@@ -1,5 +1,7 @@
 """Showing figures in a notebook, alone or behind a slider."""
 
+import base64
+import html
 import io
 from collections.abc import Mapping
 
@@ -27,7 +29,7 @@ def show_slider(label: str, frames: Mapping[str, bytes], start: str, description
 
     slider = widgets.SelectionSlider(options=list(frames), value=start, description=label)
     slider.style.description_width, slider.layout.width = "initial", "30em"
-    pictures = [widgets.Image(value=png, format="png", tooltip=description) for png in frames.values()]
+    pictures = [widgets.HTML(_img(png, description)) for png in frames.values()]
     stack = widgets.Stack(pictures, selected_index=slider.index)
     # The browser swaps the frames by itself, so the slider answers at once even while the kernel trains.
     widgets.jslink((slider, "index"), (stack, "selected_index"))
@@ -35,3 +37,9 @@ def show_slider(label: str, frames: Mapping[str, bytes], start: str, description
     still, metadata = Image(frames[start], alt=description)._repr_mimebundle_()
     view = {WIDGET_VIEW: box._repr_mimebundle_()[WIDGET_VIEW], "text/plain": description}
     display(still | view, metadata=metadata, raw=True)
+
+
+def _img(png: bytes, description: str) -> str:
+    """The Image widget has no text for screen readers, and JupyterLab cannot draw one that has a tooltip."""
+    source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
+    return f'<img src="{source}" alt="{html.escape(description)}" style="max-width: 100%">'

@@ -1,7 +1,7 @@
 """Keeping the code that a lesson shows equal to the library's.
 
 A synced cell names its function in its metadata, as {"synced": "c2asr_lib.losses:continuity_loss"}.
-`python -m c2asr_lib.teach.sync` rewrites such cells from the library, tidies the stored progress bars,
+`python -m c2asr_lib.teach.sync` rewrites such cells from the library, tidies the stored outputs,
 and makes the student copies afresh.
 """
 
@@ -12,7 +12,7 @@ from pathlib import Path
 import nbformat
 
 from ..files import bundled, write_atomically
-from .outputs import settle_progress_bars
+from .outputs import tidy
 from .student import sync_student_copies
 
 
@@ -27,7 +27,7 @@ def sync(path: Path, write: bool) -> list[str]:
                 cell.source = source
                 stale.append(name)
     if write:
-        settle_progress_bars(notebook)
+        tidy(notebook)
         write_atomically(path, nbformat.writes(notebook) + "\n")
     return stale
 
