@@ -8,14 +8,26 @@ if TYPE_CHECKING:
     from .config import Config
     from .data import Batch, Stream
     from .encoder import load_encoder
-    from .errors import KitError
+    from .errors import KitError, Paused
     from .experiments import run
     from .learner import Learner
     from .objectives import Objective
     from .results import Result
 
 __version__ = "0.1.0"
-__all__ = ["Batch", "Config", "KitError", "Learner", "Memory", "Objective", "Result", "Stream", "load_encoder", "run"]
+__all__ = [
+    "Batch",
+    "Config",
+    "KitError",
+    "Learner",
+    "Memory",
+    "Objective",
+    "Paused",
+    "Result",
+    "Stream",
+    "load_encoder",
+    "run",
+]
 
 # Names load on first use, so that `c2asr --help` does not wait for PyTorch.
 _HOMES = {
@@ -25,6 +37,7 @@ _HOMES = {
     "Learner": "learner",
     "Memory": "buffers",
     "Objective": "objectives",
+    "Paused": "errors",
     "Result": "results",
     "Stream": "data",
     "load_encoder": "encoder",

@@ -22,19 +22,29 @@ class Scores:
     all_classes: float  # the task is unknown: the training images of every task vote
 
 
-def extract(featurise: Featurise, data: Batch) -> Tensor:
-    """`featurise` never sees a label, which would give away the task as well as the answer."""
-    data = data.with_labels(torch.full_like(data.labels, UNLABELLED))
-    starts = range(0, len(data), IMAGES_PER_PASS)
-    return torch.cat([featurise(data[start : start + IMAGES_PER_PASS]).float().cpu() for start in starts])
+def extract(featurise: Featurise, *parts: Batch) -> Tensor:
+    """The rows of all parts, in order and on the CPU.
+
+    `featurise` never sees a label, which would give away the task as well as the answer.
+    """
+    features, row = torch.empty(0), 0
+    for data in parts:
+        data = data.with_labels(torch.full_like(data.labels, UNLABELLED))
+        for start in range(0, len(data), IMAGES_PER_PASS):
+            piece = featurise(data[start : start + IMAGES_PER_PASS])
+            if row == 0:  # filled in place, as joining the pieces would need twice the room
+                features = torch.empty(sum(map(len, parts)), *piece.shape[1:])
+            features[row : row + len(piece)] = piece
+            row += len(piece)
+    return features
 
 
 def knn_scores(featurise: Featurise, tasks: list[Task], config: Config) -> Scores:
     """Task-aware, only a task's own training images vote on its test images. Task-free, all of them do."""
     labels, truth = torch.cat([task.train.labels for task in tasks]), torch.cat([task.test.labels for task in tasks])
     bank_sizes, query_sizes = [len(task.train) for task in tasks], [len(task.test) for task in tasks]
-    bank = torch.cat([extract(featurise, task.train) for task in tasks])
-    asked = torch.cat([extract(featurise, task.test) for task in tasks])
+    bank = extract(featurise, *(task.train for task in tasks))
+    asked = extract(featurise, *(task.test for task in tasks))
 
     pooled = knn_predict(bank, labels, asked, config.knn_k, config.knn_temperature)
     predictions = list(pooled.split(query_sizes))

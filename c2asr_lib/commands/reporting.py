@@ -46,7 +46,7 @@ def evaluate(args: argparse.Namespace) -> None:
     target = Target(dataset=args.dataset)
     evaluation = transfer.evaluate(args.run_dir, target, args.data_dir, device=args.device, probe=not args.no_probe)
     print(transfer.describe(evaluation))
-    print(f"\nThe scores are in {target.file_in(args.run_dir)}")
+    print(f"\nThe scores are in {evaluation.protocol.target.file_in(args.run_dir)}")
 
 
 def declare_table(commands: Commands) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from matplotlib import font_manager, rcParams
 from matplotlib.figure import Figure
 from torch import Tensor
 from torchvision.utils import make_grid
@@ -31,13 +30,13 @@ def image_rows(
             pixels = images.detach().cpu().float() / (1 if images.is_floating_point() else 255)
             strip = make_grid(pixels.clamp(0, 1), nrow=len(images), padding=1, pad_value=1)
             axis.imshow(strip.permute(1, 2, 0).numpy(), extent=(0, len(images), 0, 1))
-        texts = [legible(text) for text in captions.get(name, [])]
+        texts = [literal(text) for text in captions.get(name, [])]
         axis.set(xlim=(0, columns), ylim=(0, 1), yticks=[], aspect="equal", frame_on=False)
         axis.set_xticks([i + 0.5 for i in range(len(texts))], texts, fontsize=8)
         axis.tick_params(length=0)
-        axis.set_ylabel(legible(name), rotation=0, ha="right", va="center")
+        axis.set_ylabel(literal(name), rotation=0, ha="right", va="center")
     if title:
-        figure.suptitle(legible(title))
+        figure.suptitle(literal(title))
     return figure
 
 
@@ -54,7 +53,7 @@ def contact_sheet(array: np.ndarray, classes: Mapping[str, Mapping[str, Sequence
             for place in range(shown):
                 strip[:side, start + place, :side] = array[rows[place * len(rows) // shown]]
 
-    labels = [legible(name.replace("\n", r"\n"), _SHEET_NAME_LENGTH) for name in names]
+    labels = [literal(name.replace("\n", r"\n"), _SHEET_NAME_LENGTH) for name in names]
     figure, (axis,) = panels(1, (0.66 * columns + 0.11 * max(map(len, labels)) + 0.3, 0.66 * len(names) + 0.7))
     axis.imshow(sheet.reshape(len(names) * cell, -1, 3), extent=(0, columns, len(names), 0), interpolation="nearest")
     axis.set_yticks(np.arange(len(names)) + 0.5, labels)
@@ -64,16 +63,3 @@ def contact_sheet(array: np.ndarray, classes: Mapping[str, Mapping[str, Sequence
     if len(names) < len(classes):
         axis.set_title(f"The first {len(names)} of {len(classes):,} classes")
     return figure
-
-
-def legible(text: object, longest: int | None = None) -> str:
-    """Never a formula, and with an escape for each character that the fonts would draw as an empty box."""
-    families = (font_manager.FontProperties(family=[family]) for family in rcParams["font.family"])
-    fonts = [font_manager.get_font(font_manager.findfont(family)) for family in families]
-    shown = "".join(
-        char if char == "\n" or any(font.get_char_index(ord(char)) for font in fonts) else ascii(char)[1:-1]
-        for char in str(text)
-    )
-    if longest and len(shown) > longest:  # long names mostly differ at one end
-        shown = f"{shown[: longest // 2]}…{shown[-longest // 2 :]}"
-    return literal(shown)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from matplotlib import font_manager, rcParams
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -35,9 +36,22 @@ def panels(
     return figure, axes[:count]
 
 
-def literal(text: object) -> str:
-    """Keep matplotlib from reading a name as a formula."""
-    return str(text).replace("$", r"\$")
+def drawable(text: object) -> str:
+    """With an escape for each character that the fonts would draw as an empty box."""
+    families = (font_manager.FontProperties(family=[family]) for family in rcParams["font.family"])
+    fonts = [font_manager.get_font(font_manager.findfont(family)) for family in families]
+    return "".join(
+        char if char == "\n" or any(font.get_char_index(ord(char)) for font in fonts) else ascii(char)[1:-1]
+        for char in str(text)
+    )
+
+
+def literal(text: object, longest: int | None = None) -> str:
+    """A name that matplotlib can draw, and will not read as a formula."""
+    shown = drawable(text)
+    if longest and len(shown) > longest:  # long names mostly differ at one end
+        shown = f"{shown[: longest // 2]}…{shown[-longest // 2 :]}"
+    return shown.replace("$", r"\$")
 
 
 def as_array(values: Any) -> np.ndarray:

@@ -87,7 +87,7 @@ def as_csv(report: Report) -> str:
                     figures.append(("quoted", *line.quoted[column], None, line.source, ""))
                 for figure in figures:
                     cells = (*where, line.method, line.label, column, *figure, " ".join(block.notes))
-                    writer.writerow(_no_formula(cell) if isinstance(cell, str) else cell for cell in cells)
+                    writer.writerow(no_formula(cell) if isinstance(cell, str) else cell for cell in cells)
     return text.getvalue()
 
 
@@ -148,7 +148,7 @@ def _latex(text: str) -> str:
     return "{}".join("".join(_LATEX.get(character, character) for character in part) for part in apart)
 
 
-def _no_formula(text: str) -> str:
+def no_formula(text: str) -> str:
     """A spreadsheet runs a cell that starts with one of these signs, unless an apostrophe comes first."""
     text = printable(text)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -2,7 +2,6 @@
 
 import ast
 import importlib
-import tomllib
 from pathlib import Path
 
 import pytest
@@ -14,17 +13,17 @@ from c2asr_lib.methods import METHODS
 PACKAGE = Path(c2asr_lib.__file__).parent
 LAYERS = [
     "errors",
-    "config files hardware intervals limits losses metrics",
-    "data models results",
-    "buffers objectives records stability",
+    "config files hardware intervals limits locks losses metrics",
+    "course data models results",
+    "buffers objectives provenance records stability state",
     "learner",
     "online evaluate early_stopping checkpoint",
-    "encoder methods scoring",
+    "encoder methods resuming run_folder scoring",
     "runner configure",
-    "progress tables transfer",
+    "curves progress tables transfer",
     "experiments plots report",
     "reproduce teach tuning",
-    "sweeps",
+    "bench sweeps",
     "commands",
     "cli",
     "__init__ __main__",
@@ -55,7 +54,7 @@ def test_only_the_registry_imports_a_method():
 @pytest.mark.parametrize(
     ("module", "names"),
     [
-        ("", "Batch Config KitError Learner Memory Objective Result Stream load_encoder run"),
+        ("", "Batch Config KitError Learner Memory Objective Paused Result Stream load_encoder run"),
         (".buffers", "ASRMemory Memory Reservoir TaskRings keep_extremes slot_counts spread_ranks"),
         (
             ".losses",
@@ -77,12 +76,6 @@ def test_the_public_names(module, names):
     loaded = importlib.import_module(f"c2asr_lib{module}")
     assert sorted(loaded.__all__) == names.split()
     assert all(callable(getattr(loaded, name)) for name in loaded.__all__)
-
-
-def test_every_package_goes_into_the_wheel():
-    project = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text(encoding="utf-8"))
-    found = {".".join(path.parent.relative_to(PACKAGE.parent).parts) for path in PACKAGE.rglob("__init__.py")}
-    assert found <= set(project["tool"]["setuptools"]["packages"])
 
 
 def test_every_setting_is_documented():

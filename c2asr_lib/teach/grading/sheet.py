@@ -10,7 +10,7 @@ from ... import __version__
 from ...errors import KitError
 from ...files import write_atomically
 from ...report.content import printable
-from ...report.formats import _no_formula
+from ...report.formats import no_formula
 from ..exercises import EXERCISES, exercises_of
 from .handed_in import find_notebooks, lesson_of, read_code
 from .marking import Mark
@@ -65,5 +65,5 @@ def _as_csv(rows: Sequence[Row]) -> str:
         verdicts = (row.marks[name].verdict if name in row.marks else "" for name in exercises)
         notes = " | ".join(f"{name}: {mark.note}" for name, mark in row.marks.items() if mark.note)
         cells = (row.notebook, row.lesson, *score, row.problem, *verdicts, notes, __version__)
-        writer.writerow(_no_formula(cell) if isinstance(cell, str) else cell for cell in cells)
+        writer.writerow(no_formula(cell) if isinstance(cell, str) else cell for cell in cells)
     return text.getvalue()
