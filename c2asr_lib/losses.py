@@ -21,7 +21,7 @@ __all__ = [
 
 
 def symmetric_similarity(a1: Tensor, a2: Tensor, y1: Tensor, y2: Tensor) -> Tensor:
-    """S = Γ(X¹, X²) + Γ(X², X¹), the bracket of Eq. 8, in [−2, 2].
+    """S = Γ(X¹, X²) + Γ(X², X¹), as in Eq. 8, in [−2, 2].
 
     a1, a2: the student's outputs for two views of the same images, each [n, d].
     y1, y2: the targets for those views. No gradient flows into them.
@@ -56,12 +56,12 @@ def discriminator_loss(same_logits: Tensor, different_logits: Tensor) -> Tensor:
 
 def simsiam_loss(p1: Tensor, p2: Tensor, z1: Tensor, z2: Tensor) -> Tensor:
     """SimSiam (Chen and He, 2021): each view's prediction p chases the other view's stopped z."""
-    return -symmetric_similarity(p1, p2, z1, z2) / 2
+    return -(F.cosine_similarity(p1, z2.detach()).mean() + F.cosine_similarity(p2, z1.detach()).mean()) / 2
 
 
 def byol_loss(p1: Tensor, p2: Tensor, k1: Tensor, k2: Tensor) -> Tensor:
     """BYOL (Grill et al., 2020): each view's prediction p chases the target network's k for the other view."""
-    return 4 - 2 * symmetric_similarity(p1, p2, k1, k2)
+    return 4 + 4 * simsiam_loss(p1, p2, k1, k2)  # SimSiam's loss on another scale
 
 
 def info_nce_loss(queries: Tensor, keys: Tensor, negatives: Tensor, temperature: float = 0.2) -> Tensor:
