@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torchvision.models.resnet import BasicBlock
 
 LEVELS = 4
+_NARROW = 32  # channels
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,13 @@ class _SignedBlock(BasicBlock):
         return residual + (maps if self.downsample is None else self.downsample(maps))
 
 
+class _SlicingShortcut(nn.Conv2d):
+    """A strided 1×1 convolution. With few channels, PyTorch 2.14's own can crash or hang in its backward pass."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return F.conv2d(maps[:, :, :: self.stride[0], :: self.stride[1]], self.weight)
+
+
 def _convolution(inputs: int, outputs: int, stride: int) -> nn.Sequential:
     return nn.Sequential(
         nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False), BatchNorm(outputs), nn.ReLU(inplace=True)
@@ -102,7 +110,8 @@ def _convolution(inputs: int, outputs: int, stride: int) -> nn.Sequential:
 def _residual_stage(inputs: int, outputs: int, stride: int, rectified: bool) -> nn.Module:
     shortcut = None
     if stride != 1:
-        shortcut = nn.Sequential(nn.Conv2d(inputs, outputs, 1, stride, bias=False), BatchNorm(outputs))
+        projection = _SlicingShortcut if inputs < _NARROW else nn.Conv2d
+        shortcut = nn.Sequential(projection(inputs, outputs, 1, stride, bias=False), BatchNorm(outputs))
     block = BasicBlock if rectified else _SignedBlock
     return nn.Sequential(
         block(inputs, outputs, stride, shortcut, norm_layer=BatchNorm), block(outputs, outputs, norm_layer=BatchNorm)

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 import torch
 import torchvision
@@ -88,3 +91,21 @@ def test_fused_adamw_on_channels_last_weights_matches_the_plain_optimiser():
             network(images).square().sum().backward()
             optimizer.step()
     torch.testing.assert_close(fast.state_dict(), plain.state_dict(), atol=1e-4, rtol=1e-4)
+
+
+def test_a_narrow_resnet_survives_its_backward_pass():
+    """In a process of its own, because the fault that this guards against is a crash or a hang."""
+    script = """
+import torch
+from c2asr_lib.models import Backbone, Shape
+for width, side in ((2, 64), (3, 32), (4, 64), (8, 64), (12, 16)):
+    network = Backbone(Shape("resnet18", 3, width))
+    for count in (2, 10, 33):
+        network(torch.rand(count, 3, side, side).to(memory_format=torch.channels_last)).sum().backward()
+"""
+    assert subprocess.run([sys.executable, "-c", script], timeout=120).returncode == 0
+
+
+def test_a_narrow_shortcut_is_the_strided_convolution():
+    shortcut, maps = Backbone(Shape("resnet18", 3, 4)).stages[1][0].downsample[0], torch.rand(2, 4, 7, 7)
+    torch.testing.assert_close(shortcut(maps), torch.nn.functional.conv2d(maps, shortcut.weight, stride=2))
