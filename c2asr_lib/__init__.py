@@ -43,7 +43,7 @@ _HOMES = {
     "load_encoder": "encoder",
     "run": "experiments",
 }
-_PUBLIC_MODULES = ("buffers", "losses", "metrics", "plots", "stability", "teach")
+_PUBLIC_MODULES = ("buffers", "claims", "losses", "metrics", "plots", "stability", "teach")
 
 
 def __getattr__(name: str) -> Any:

@@ -36,6 +36,7 @@ class Journal:
     updates: list[int] = field(default_factory=list)
     matrix: list[list[float | None]] = field(default_factory=list)
     spreads: list[float] = field(default_factory=list)
+    diagnostics: list[dict[str, float]] = field(default_factory=list)
     all_classes: float | None = None
     baselines: dict[str, float] = field(default_factory=dict)
     all_class_baselines: dict[str, float] = field(default_factory=dict)

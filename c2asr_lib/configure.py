@@ -50,8 +50,8 @@ def configure(method: Method, preset: str, changes: Mapping[str, Any]) -> Config
     for _ in range(_DEFAULT_ROUNDS):
         methods_own = learner.defaults(config)
         defaults = _fit_preset(base, config) | methods_own | _fit_cap(config, methods_own, base)
-        if preset == "lesson":
-            defaults |= {**learner.tuned.get(config.objective, {}), **learner.tuned.get(config.setting, {})}
+        tuned = learner.tuned.get(preset, {})
+        defaults |= {**tuned.get(config.objective, {}), **tuned.get(config.setting, {})}
         config = build(base | defaults | changes)
     config = config.model_copy(update={"tasks": config.tasks or find_dataset(config).tasks})
 

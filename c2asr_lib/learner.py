@@ -27,8 +27,8 @@ class Learner(nn.Module):
     needs: ClassVar[frozenset[str]] = frozenset()  # of "two_views", "labels" and "task_ids"
     copes_without_labels: ClassVar[bool] = False  # accepts `labelled_fraction` below 1
     pools_tasks: ClassVar[bool] = False  # train on all tasks at once
-    # What `c2asr tune` found best at the `lesson` preset, for an objective or a setting. It overrides `defaults`.
-    tuned: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    # What tuning found best at each preset, for an objective or a setting. It overrides `defaults`.
+    tuned: ClassVar[Mapping[str, Mapping[str, Mapping[str, Any]]]] = {}
 
     @classmethod
     def defaults(cls, config: Config) -> dict[str, Any]:
@@ -90,6 +90,10 @@ class Learner(nn.Module):
 
     def end_task(self, t: int, data: Batch) -> None:
         """The place to fill a memory. `data` is the whole task."""
+
+    def diagnose(self, data: Batch) -> dict[str, float]:
+        """Numbers to record about the task that has just ended. Called in evaluation mode, without gradients."""
+        return {}
 
     def features(self, batch: Batch) -> Tensor:
         """What kNN scores: the backbone's features of the unaugmented images."""

@@ -35,6 +35,7 @@ class Result:
     environment: dict[str, Any]
     spread: list[float] | None = None  # of the projections, after each stage
     collapsed: bool | None = None
+    diagnostics: list[dict[str, float]] = field(default_factory=list)  # what `Learner.diagnose` found, with its stage
     notes: list[str] = field(default_factory=list)  # how the data files departed from the benchmark
     learner: Any = field(default=None, compare=False)  # the trained Learner; not stored
     encoder: Any = field(default=None, compare=False)  # an nn.Module from images to features; stored apart

@@ -94,6 +94,7 @@ def train(
         environment={},
         spread=spreads or None,
         collapsed=min(spreads) < scoring.COLLAPSED_BELOW if spreads else None,
+        diagnostics=journal.diagnostics,
         notes=list(stream.notes),
         learner=learner.eval(),
     )
@@ -189,6 +190,8 @@ class _Run:
         journal.matrix.append([*row, *[None] * (len(stream.tasks) - len(row))])
         spread = scoring.output_spread(self.learner, self.data)
         journal.spreads += [] if spread is None else [spread]
+        if found := scoring.diagnostics(self.learner, self.data):
+            journal.diagnostics.append({"stage": journal.stage} | found)
         self._tell("scored", spread=spread)
         journal.stage, journal.phase, journal.epoch, journal.step = journal.stage + 1, "begin", 0, 0
         if last:

@@ -48,3 +48,10 @@ def output_spread(learner: Learner, data: Batch) -> float | None:
     with rehearsing(objective.encoder):
         _, z = objective.encoder(objective.augment.plain(sample.images))
     return round(spread(z), 4)
+
+
+def diagnostics(learner: Learner, data: Batch) -> dict[str, float]:
+    """The method's own, less any that JSON could not hold."""
+    with evaluating(learner):
+        values = {name: float(value) for name, value in learner.diagnose(data).items()}
+    return {name: float(f"{value:.5g}") for name, value in values.items() if math.isfinite(value)}

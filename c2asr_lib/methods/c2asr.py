@@ -15,8 +15,10 @@ from torch import Tensor, nn
 from ..buffers.asr import ASRMemory, RankRule
 from ..buffers.memory import check_capacity
 from ..config import Config
+from ..correlates import stability_correlations
 from ..data import Batch, Spec, mixup, split_classes
 from ..errors import KitError
+from ..evaluate import extract
 from ..learner import Grid, Learner, Terms
 from ..losses import continuity_loss, cosine_warmup, symmetric_similarity
 from ..models import Discriminator, Frozen, evaluating, mlp
@@ -131,6 +133,12 @@ class C2ASR(Learner):
         # Under random scores, Algorithm 1 both admits and drops at random.
         self.scores = self.stability(data.images) if self.settings.stability_selection else torch.rand(len(data))
         self.memory.add(data.with_task(t).with_extra(score=self.scores))
+
+    def diagnose(self, data: Batch) -> dict[str, float]:
+        """The test of Figure 1. It reads the labels, and nothing is learned from it."""
+        if not self.settings.stability_selection or len(self.scores) != len(data):
+            return {}
+        return stability_correlations(self.scores, extract(self.features, data), data)
 
     def embed(self, views: Tensor) -> Tensor:
         """What the discriminator reads for these normalised views, computed in evaluation mode."""

@@ -39,7 +39,7 @@ class CTN(SoftLabelLearner):
         semantic_share: float = Field(0.2, gt=0, lt=1)
 
     needs = frozenset({"labels", "task_ids"})
-    tuned = {"task_aware": {"lr": 0.3}}
+    tuned = {"lesson": {"task_aware": {"lr": 0.3}}}
 
     @classmethod
     def defaults(cls, config: Config) -> dict[str, Any]:

@@ -19,7 +19,7 @@ class DER(Learner):
     class Settings(Learner.Settings):
         response_weight: float = Field(0.1, ge=0)
 
-    tuned = {"barlow": {"response_weight": 100.0}, "supervised": {"response_weight": 3.0}}
+    tuned = {"lesson": {"barlow": {"response_weight": 100.0}, "supervised": {"response_weight": 3.0}}}
 
     @classmethod
     def defaults(cls, config: Config) -> dict[str, Any]:

@@ -25,7 +25,7 @@ class DualNet(SoftLabelLearner):
     class Settings(SlowSettings, SoftLabelLearner.Settings):
         stale_soft_labels: bool = False
 
-    tuned = {"task_aware": {"lr": 0.1, "slow_lr": 0.03}, "task_free": {"slow_lr": 0.03}}
+    tuned = {"lesson": {"task_aware": {"lr": 0.1, "slow_lr": 0.03}, "task_free": {"slow_lr": 0.03}}}
 
     @classmethod
     def defaults(cls, config: Config) -> dict[str, Any]:

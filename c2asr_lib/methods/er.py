@@ -14,7 +14,7 @@ from ..online import ReplayLearner
 
 
 class ER(ReplayLearner):
-    tuned = {"task_aware": {"lr": 0.3}, "task_free": {"lr": 0.1}}
+    tuned = {"lesson": {"task_aware": {"lr": 0.3}, "task_free": {"lr": 0.1}}}
 
     @classmethod
     def defaults(cls, config: Config) -> dict[str, Any]:

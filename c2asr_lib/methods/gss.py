@@ -19,7 +19,7 @@ class GSS(Learner):
         comparisons: int = Field(10, ge=1)  # the stored images whose gradients a newcomer's is compared with
 
     needs = frozenset({"labels"})
-    tuned = {"supervised": {"comparisons": 3}}
+    tuned = {"lesson": {"supervised": {"comparisons": 3}}}
 
     @classmethod
     def defaults(cls, config: Config) -> dict[str, Any]:

@@ -21,7 +21,7 @@ class Offline(OnlineLearner):
         network: Literal["slow", "fast_slow"] = "slow"
         self_supervised: bool = False
 
-    tuned = {"task_aware": {"lr": 0.1}, "task_free": {"lr": 0.3}}
+    tuned = {"lesson": {"task_aware": {"lr": 0.1}, "task_free": {"lr": 0.3}}}
     pools_tasks = True
     copes_without_labels = False
 

@@ -24,7 +24,7 @@ class SI(Learner):
         penalty_weight: float = Field(100.0, ge=0)  # c
         damping: float = Field(1.0, gt=0)  # ξ
 
-    tuned = {"barlow": {"penalty_weight": 0.1}, "supervised": {"penalty_weight": 10.0}}
+    tuned = {"lesson": {"barlow": {"penalty_weight": 0.1}, "supervised": {"penalty_weight": 10.0}}}
 
     anchor: Tensor  # θ*
     credit: Tensor  # ω

@@ -47,7 +47,7 @@ class OnlineLearner(Learner):
         defaults |= {"optimizer": "sgd", "lr": 0.03, "momentum": 0.0, "weight_decay": 0.0}
         defaults["batch_size"] = 32 if has_large_batches(config) and not cls.pools_tasks else 10
         if config.preset == "laptop":
-            defaults |= {"image_size": 32, "crop_min_area": 0.2, "width": 20, "train_per_class": 2500}
+            defaults |= {"image_size": 32, "crop_min_area": 0.2, "width": 20}
         if config.preset == "paper":
             defaults |= {"dataset": "miniimagenet", "backbone": "resnet18_pooled"}
             if config.dataset in BENCHMARKS:

@@ -3,6 +3,7 @@
 from .accuracy import accuracy_maps, comparison, curves, task_curves
 from .arrays import correlations, descent_paths, lines, similarities
 from .diagrams import continuity_diagram, fast_slow_diagram, objectives_diagram, remedies_diagram
+from .differences import intervals
 from .images import image_rows
 from .stability import buffer_ranks, histograms, stability_scatter, stability_tsne
 
@@ -17,6 +18,7 @@ __all__ = [
     "fast_slow_diagram",
     "histograms",
     "image_rows",
+    "intervals",
     "lines",
     "objectives_diagram",
     "remedies_diagram",

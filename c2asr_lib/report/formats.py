@@ -51,11 +51,11 @@ def as_markdown(report: Report) -> str:
     for block in report.blocks:
         metrics, origins, *body = _grid(block)
         header = [f"{metric}, {origin}" if metric else origin for metric, origin in zip(metrics, origins, strict=True)]
-        rows = [map(_markdown, header), _alignment(block, "---", "--:"), *(map(_markdown, row) for row in body)]
-        parts += [f"## {_markdown(block.title)}", "\n".join(f"| {' | '.join(row)} |" for row in rows)]
-        parts += map(_markdown, block.notes)
+        rows = [map(markdown_text, header), _alignment(block, "---", "--:"), *(map(markdown_text, row) for row in body)]
+        parts += [f"## {markdown_text(block.title)}", "\n".join(f"| {' | '.join(row)} |" for row in rows)]
+        parts += map(markdown_text, block.notes)
     if report.left_out:
-        parts += ["## Left out", *map(_markdown, report.left_out)]
+        parts += ["## Left out", *map(markdown_text, report.left_out)]
     return "\n\n".join(parts) + "\n"
 
 
@@ -136,7 +136,7 @@ def _wrapped(text: str) -> str:
     return textwrap.fill(printable(text), 120, break_on_hyphens=False, break_long_words=False)
 
 
-def _markdown(text: str) -> str:
+def markdown_text(text: str) -> str:
     """Escapes whatever could be markup, a link or a formula. An underscore inside a word is none of these."""
     inline = r"[\\`*\[\]<>|&~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\."
     escaped = re.sub(inline, lambda match: f"\\{match[0]}", printable(text).strip())

@@ -27,6 +27,7 @@ class Sweep(Checked):
     preset: str | None = None
     grid: list[dict[str, list[Any]]] = Field(default=[{}])
     set: dict[str, Any] = Field(default={})
+    score_on: list[str] | None = None
     data_dir: str | None = None
     jobs: int | None = Field(default=None, ge=1)
     threads: int | None = Field(default=None, ge=1, le=1024)
@@ -40,6 +41,11 @@ class Sweep(Checked):
         if not grids or not all(isinstance(grid, dict) for grid in grids):
             raise ValueError("it needs keys with their values, as in grid: {method: [finetune, c2asr]}")
         return [{key: v if isinstance(v, list) else [v] for key, v in grid.items()} for grid in grids]
+
+    @field_validator("score_on", mode="before")
+    @classmethod
+    def _as_list(cls, names: Any) -> Any:
+        return [names] if isinstance(names, str) else names
 
     def with_flags(self, flags: Mapping[str, Any], settings: Mapping[str, Any]) -> "Sweep":
         """The command line wins over the file."""
@@ -94,6 +100,7 @@ def _parse(content: Any, folder: Path) -> Sweep:
     located = {
         "grid": [{key: [locate(key, v) for v in values] for key, values in grid.items()} for grid in sweep.grid],
         "set": {key: locate(key, value) for key, value in sweep.set.items()},
+        "score_on": sweep.score_on and [_dataset(name, folder) for name in sweep.score_on],
         "data_dir": sweep.data_dir and str(_path(sweep.data_dir, folder)),
     }
     return sweep.model_copy(update=located)

@@ -8,8 +8,10 @@ from itertools import product
 from typing import Any
 
 from ..configure import configure
+from ..data import locate_dataset
 from ..errors import KitError, look_up, unknown
 from ..methods import METHODS
+from ..records import Target
 from ..report.groups import name_settings
 from ..tables import TABLES, PlannedRun, identity, keys_of, plan_table
 from .description import Sweep
@@ -36,6 +38,9 @@ def expand(sweep: Sweep, elsewhere: bool = False) -> list[PlannedRun]:
         for grid, names in zip(sweep.grid, methods, strict=True):
             _check_keys(grid, names)
     runs = {identity(run.config): run for grid in sweep.grid for run in _runs(sweep.table, grid, fixed, elsewhere)}
+    if sweep.score_on is not None:
+        targets = tuple(Target(dataset=locate_dataset(name)) for name in dict.fromkeys(sweep.score_on))
+        runs = {key: replace(run, targets=targets) for key, run in runs.items()}
     return sorted(runs.values(), key=lambda run: run.config.seed)
 
 

@@ -22,7 +22,7 @@ from ..files import writable_folder, write_atomically
 from .book import Book
 from .lesson import Lesson
 from .outputs import tidy
-from .parameters import convert
+from .parameters import OWN_PARAMETERS, convert
 
 _START_ATTEMPTS = 3
 
@@ -55,12 +55,16 @@ def run_lessons(wanted: Sequence[str], out: Path, settings: Mapping[str, str], s
     for lesson in lessons:
         _check_files(lesson, folder / lesson.name)
     book = Book(folder)
-    parameters = _check_parameters(settings, lessons)
+    own = {key for lesson in lessons for key in OWN_PARAMETERS.get(lesson.stem, ())}
+    shared = _check_parameters({key: value for key, value in settings.items() if key not in own}, lessons)
+    if "records" in settings and not Path(settings["records"]).expanduser().is_dir():
+        raise KitError(f"records={settings['records']} is not a folder. Give the --out of a table or a sweep.")
     writable_folder(folder)
     for lesson in lessons:
         whose = "the kit's own copy" if lesson.resolve() in bundled_lessons() else f"your copy, {lesson.absolute()}"
         say(f"Running {lesson.stem} ({whose})")
         started = time.perf_counter()
+        parameters = shared | {key: settings[key] for key in OWN_PARAMETERS.get(lesson.stem, ()) if key in settings}
         book.remove(lesson.stem)
         book.add(lesson.stem, execute(lesson, folder / lesson.name, {"out_dir": str(folder)} | parameters))
         say(f"Finished {lesson.stem} in {time.perf_counter() - started:.0f} s")

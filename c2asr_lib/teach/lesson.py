@@ -31,6 +31,7 @@ _SUBJECTS = {
     "00_forgetting": "finetune",
     "01_ssl_objectives": "finetune",
     "06_dualnet": "dualnet",
+    "07_reproduction": "finetune",
     "08_your_own_method": "finetune",
 }
 
@@ -59,7 +60,7 @@ class Lesson:
         self._name, self._preset, self._data_dir = name, preset, data_dir
         self._subject = _SUBJECTS.get(name, "c2asr")
         hardware = {} if device in (None, "") else {"device": device}
-        self._changes = convert({"seed": seed, **hardware, **(overrides or {}), **injected()})
+        self._changes = convert({"seed": seed, **hardware, **(overrides or {}), **injected(name)})
         if "labels" in METHODS[self._subject].needs and self._changes.pop("objective", "supervised") != "supervised":
             notice(f"{name} trains on labels, so the objective that you chose does not apply to it.")
         self.config = self._config_with({})

@@ -12,6 +12,7 @@ from ..errors import unknown
 from ..methods import METHODS
 
 DECLARED = ("preset", "seed", "device", "out_dir", "data_dir", "overrides")
+OWN_PARAMETERS = {"07_reproduction": ("records",)}
 METHOD_KEYS = {key for method in METHODS.values() for key in method.Settings.model_fields}
 _KEYS = (Config.model_fields.keys() | METHOD_KEYS) - {"method", "preset", "settings"}
 
@@ -28,29 +29,29 @@ def convert(overrides: Mapping[str, Any]) -> dict[str, Any]:
     return converted
 
 
-def injected() -> dict[str, Any]:
+def injected(lesson: str) -> dict[str, Any]:
     """The settings that papermill gave beyond the declared parameters. It only warns of a mistyped one."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if shell is None:
         return {}
     for source in reversed(shell.history_manager.input_hist_parsed):
         if source.startswith("# Parameters\n"):  # how papermill heads its cell
-            return _settings_in(source, shell.user_ns)
+            return _settings_in(source, shell.user_ns, {*DECLARED, *OWN_PARAMETERS.get(lesson, ())})
         if re.match(r"(?ms)preset = .*^overrides = ", source):  # the lesson's own cell has run since
             break
     return {}
 
 
-def _settings_in(source: str, namespace: Mapping[str, Any]) -> dict[str, Any]:
+def _settings_in(source: str, namespace: Mapping[str, Any], declared: set[str]) -> dict[str, Any]:
     settings = {}
     for statement in ast.parse(source).body:
         if not isinstance(statement, ast.Assign):
             continue
         name = ast.unparse(statement.targets[0])
-        if name in DECLARED or name.startswith("PAPERMILL_"):
+        if name in declared or name.startswith("PAPERMILL_"):
             continue
         if name not in _KEYS:
-            raise unknown("parameter", name, {*DECLARED, *_KEYS})
+            raise unknown("parameter", name, declared | _KEYS)
         settings[name] = namespace.get(name)
         with contextlib.suppress(ValueError):  # the literal is safer, since a later cell may reuse the name
             settings[name] = ast.literal_eval(statement.value)

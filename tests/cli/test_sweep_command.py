@@ -247,3 +247,19 @@ def is_alive(process):
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def test_score_on_scores_each_encoder_and_a_deleted_score_comes_back(tmp_path, in_one_process, printed_only):
+    file, out = write_sweep(tmp_path, {"method": ["finetune"]}, SHORT, score_on="digits_fashion"), tmp_path / "out"
+    assert sweep(file, out) == 0
+    (score,) = out.glob("*/evaluation-digits_fashion.json")
+    before = score.read_bytes()
+    score.unlink()
+    assert sweep(file, out) == 0
+    assert score.read_bytes() == before
+
+
+def test_a_mistyped_dataset_under_score_on_is_refused(tmp_path, capsys):
+    assert sweep(write_sweep(tmp_path, {"method": ["finetune"]}, score_on=["mnsit"]), tmp_path / "out") == 2
+    assert "Did you mean 'mnist'?" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()

@@ -16,9 +16,10 @@ SHORTER = {
     "06_dualnet": {"epochs": 1, "train_per_class": 4},
     "08_your_own_method": {"epochs": 1, "train_per_class": 4, "valid_per_class": 2, "stop_after": 2},
 }
+TRAINING = [path for path in find_lessons([]) if path.stem != "07_reproduction"]
 
 
-@pytest.mark.parametrize("path", find_lessons([]), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", TRAINING, ids=lambda path: path.stem)
 def test_run_all_follows_the_parameters_and_says_what_is_left(path, tmp_path, small_cifar, monkeypatch, capsys):
     write_cifar(tmp_path)
     # Embedding is slow, and nbval runs the real one.

@@ -16,13 +16,13 @@ LAYERS = [
     "config files hardware intervals limits locks losses metrics",
     "course data models results",
     "buffers objectives provenance records stability state",
-    "learner",
+    "correlates learner",
     "online evaluate early_stopping checkpoint",
     "encoder methods resuming run_folder scoring",
     "runner configure",
     "curves progress tables transfer",
     "experiments plots report",
-    "reproduce teach tuning",
+    "claims reproduce teach tuning",
     "bench sweeps",
     "commands",
     "cli",
@@ -56,6 +56,7 @@ def test_only_the_registry_imports_a_method():
     [
         ("", "Batch Config KitError Learner Memory Objective Paused Result Stream load_encoder run"),
         (".buffers", "ASRMemory Memory Reservoir TaskRings keep_extremes slot_counts spread_ranks"),
+        (".claims", "judge verdict"),
         (
             ".losses",
             "barlow_twins_loss byol_loss continuity_loss cosine_warmup cross_correlation discriminator_loss "
@@ -65,7 +66,7 @@ def test_only_the_registry_imports_a_method():
         (
             ".plots",
             "accuracy_maps buffer_ranks comparison continuity_diagram correlations curves descent_paths "
-            "fast_slow_diagram histograms image_rows lines objectives_diagram remedies_diagram similarities "
+            "fast_slow_diagram histograms image_rows intervals lines objectives_diagram remedies_diagram similarities "
             "stability_scatter stability_tsne task_curves",
         ),
         (".stability", "centrality mismatch stability_score"),

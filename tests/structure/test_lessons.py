@@ -7,6 +7,7 @@ import nbformat
 import pytest
 
 from c2asr_lib.teach.batch_run import find_lessons
+from c2asr_lib.teach.parameters import OWN_PARAMETERS
 from c2asr_lib.teach.sync import sync
 
 LESSONS = find_lessons([])
@@ -36,6 +37,7 @@ def test_the_first_cell_holds_the_parameters(path):
     first, values = code_cells(path)[0], {}
     exec(first.source, {}, values)
     assert first.metadata.tags == ["parameters"]
+    assert [values.pop(name) for name in OWN_PARAMETERS.get(path.stem, ())] == [None] * path.stem.startswith("07")
     assert values == {"preset": "lesson", "seed": 0, "device": None, "out_dir": None, "data_dir": None, "overrides": {}}
 
 
@@ -58,3 +60,12 @@ def test_outputs_hold_no_warning_or_local_path(path):
 @each_lesson
 def test_a_stored_slider_is_its_still_picture(path):
     assert "vnd.jupyter.widget" not in path.read_text(encoding="utf-8"), "run: python -m c2asr_lib.teach.sync"
+
+
+@each_lesson
+def test_a_cell_that_draws_seeds_itself_first(path):
+    """Or running it twice would give two results."""
+    for cell in code_cells(path):
+        draw = re.search(r"torch\.rand|lesson\.view\(|\.augment\(", cell.source)
+        if draw and "synced" not in cell.metadata:
+            assert "torch.manual_seed(" in cell.source[: draw.start()], cell.source

@@ -29,7 +29,13 @@ def test_the_wheel(tmp_path):
         shutil.copy(ROOT / file, source)
     expected = names(source / "c2asr_lib")
     for folder, patterns in {
-        "data": ["README.md", "digits_fashion.npz", "results/**/result.json"],
+        "data": [
+            "README.md",
+            "digits_fashion.npz",
+            "results/**/result.json",
+            "results/**/evaluation-*.json",
+            "sweeps/*.yaml",
+        ],
         "docs": ["*.md"],
         "notebooks": ["0*.ipynb", "student/0*.ipynb"],
     }.items():

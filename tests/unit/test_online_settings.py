@@ -97,7 +97,7 @@ def test_a_task_count_is_judged_by_the_methods_own_dataset():
         paper("er", stop_after=10**6)
 
 
-@pytest.mark.parametrize(("dataset", "images"), [("cifar10", 2500), ("core50", 1000), ("miniimagenet", None)])
+@pytest.mark.parametrize(("dataset", "images"), [("cifar10", 1000), ("core50", 1000), ("miniimagenet", None)])
 def test_the_laptop_preset_asks_for_no_more_images_than_there_are(dataset, images):
     assert configure("dualnet", "laptop", {"dataset": dataset}).train_per_class == images
 

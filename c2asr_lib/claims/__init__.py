@@ -1,0 +1,5 @@
+"""The papers' claims, and a verdict on each from a folder of runs. docs/claims.md gives the rule."""
+
+from .judging import judge, verdict
+
+__all__ = ["judge", "verdict"]

@@ -1,0 +1,137 @@
+"""Each claim as a test: on one metric, one kind of run scores more than another."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ..tables import TABLES, Row
+
+METRICS = {
+    "accuracy": "accuracy",
+    "all_class_accuracy": "accuracy over all classes",
+    "forgetting": "forgetting",
+    "mnist": "MNIST",
+    "fashion_mnist": "Fashion-MNIST",
+    "svhn": "SVHN",
+    "cifar100": "CIFAR-100",
+    "rho_centrality": "centrality",
+    "rho_contrast": "contrast",
+    "rho_plain_border": "a plain border",
+}
+NAMES = {
+    **{"finetune": "finetuning", "lump": "LUMP", "cassle": "CaSSLe", "c2asr": "C²ASR", "multitask": "multitask"},
+    **{"pnn": "PNN", "si": "SI", "der": "DER", "er": "ER", "derpp": "DER++", "ctn": "CTN", "dualnet": "DualNet"},
+}
+
+_RIVALS = ("finetune", "lump", "cassle")
+_OBJECTIVES = {"moco": "MoCo", "byol": "BYOL", "simsiam": "SimSiam", "barlow": "Barlow Twins"}
+_SETTINGS = {"task_aware": "task-aware", "task_free": "task-free"}
+
+
+@dataclass(frozen=True)
+class Arm:
+    """A row of a paper's table. With `changes` it is an ablation of that row, which has no published figure."""
+
+    table: str
+    method: str
+    fixed: Mapping[str, Any] = field(default_factory=dict)
+    changes: Mapping[str, Any] = field(default_factory=dict)
+
+    def row(self, dataset: str) -> Row:
+        """On a dataset that the table lacks, its first benchmark stands in."""
+        rows = [
+            row
+            for row in TABLES[self.table].rows
+            if row.method == self.method and self.fixed.items() <= row.fixed.items()
+        ]
+        row = min(rows, key=lambda row: (row.dataset != dataset, len(row.fixed)))
+        return replace(row, fixed={**row.fixed, **self.changes}, figures={}) if self.changes else row
+
+    def changed(self, **changes: Any) -> "Arm":
+        return replace(self, changes=changes)
+
+
+@dataclass(frozen=True)
+class Claim:
+    topic: str
+    text: str
+    metric: str
+    more: Arm
+    less: Arm | None  # None stands for zero
+    preset: str  # at which the kit's own records test it
+
+
+def _c2asr_claims() -> Iterator[Claim]:
+    def arm(method: str, **fixed: Any) -> Arm:
+        return Arm("c2asr-1", method, fixed)
+
+    c2asr = arm("c2asr")
+    for rival in _RIVALS:
+        yield Claim("main", f"C²ASR is more accurate than {NAMES[rival]}", "accuracy", c2asr, arm(rival), "laptop")
+    for rival in _RIVALS:
+        yield Claim("main", f"C²ASR forgets less than {NAMES[rival]}", "forgetting", arm(rival), c2asr, "laptop")
+    yield Claim("main", "Multitask is more accurate than C²ASR", "accuracy", arm("multitask"), c2asr, "laptop")
+
+    for target in ("mnist", "fashion_mnist", "svhn", "cifar100"):
+        for rival in _RIVALS:
+            text = f"On {METRICS[target]}, C²ASR beats {NAMES[rival]}"
+            yield Claim("transfer", text, target, Arm("c2asr-2", "c2asr"), Arm("c2asr-2", rival), "laptop")
+
+    ablations = {
+        "Selection by stability": c2asr.changed(stability_selection=False),
+        "Repulsion": c2asr.changed(repulsion=False),
+        "The continuity loss": c2asr.changed(continuity_weight=0, replay_in_ssl=True),
+    }
+    for idea, without in ablations.items():
+        for metric in ("accuracy", "all_class_accuracy"):
+            yield Claim("ablation", f"{idea} raises {METRICS[metric]}", metric, c2asr, without, "laptop")
+
+    for metric in ("rho_centrality", "rho_contrast", "rho_plain_border"):
+        yield Claim("stability", f"Stability rises with {METRICS[metric]}", metric, c2asr, None, "laptop")
+
+    for objective, name in _OBJECTIVES.items():
+        for rival in _RIVALS:
+            ours, theirs = (Arm("c2asr-3", method, {"objective": objective}) for method in ("c2asr", rival))
+            yield Claim("objectives", f"Under {name}, C²ASR beats {NAMES[rival]}", "accuracy", ours, theirs, "lesson")
+
+    for rival in ("pnn", "si", "der"):
+        yield Claim("baselines", f"C²ASR is more accurate than {NAMES[rival]}", "accuracy", c2asr, arm(rival), "lesson")
+    labelled = arm("finetune", objective="supervised")
+    yield Claim(
+        "baselines", "Finetuning forgets less without labels", "forgetting", labelled, arm("finetune"), "lesson"
+    )
+
+
+def _dualnet_claims() -> Iterator[Claim]:
+    for setting, name in _SETTINGS.items():
+        dualnet = Arm("dualnet-online", "dualnet", {"setting": setting})
+        for rival in ("er", "derpp"):
+            text = f"{name.capitalize()}, DualNet beats {NAMES[rival]}"
+            yield Claim("dualnet", text, "accuracy", dualnet, replace(dualnet, method=rival), "laptop")
+        text = f"{name.capitalize()}, its slow phase helps"
+        yield Claim("dualnet", text, "accuracy", dualnet, dualnet.changed(slow_rounds=0), "laptop")
+
+    scarce = Arm("dualnet-semi", "dualnet", {"labelled_fraction": 0.1})
+    for text, rival in (
+        ("DualNet beats ER", replace(scarce, method="er")),
+        ("its slow phase helps", scarce.changed(slow_rounds=0)),
+    ):
+        yield Claim("dualnet", f"With 10% of the labels, {text}", "accuracy", scarce, rival, "laptop")
+
+    aware = Arm("dualnet-online", "dualnet", {"setting": "task_aware"})
+    yield Claim(
+        "supplement", "Task-aware, DualNet beats CTN", "accuracy", aware, replace(aware, method="ctn"), "lesson"
+    )
+    for setting, name in _SETTINGS.items():
+        ours, theirs = (Arm("dualnet-2", method, {"setting": setting}) for method in ("dualnet", "derpp"))
+        yield Claim("supplement", f"With many epochs, {name}, DualNet beats DER++", "accuracy", ours, theirs, "lesson")
+
+    def offline(network: str, self_supervised: bool) -> Arm:
+        return Arm("dualnet-3", "offline", {"network": network, "self_supervised": self_supervised, "augment": True})
+
+    slow, both, all_losses = offline("slow", False), offline("fast_slow", False), offline("fast_slow", True)
+    yield Claim("supplement", "Offline, two networks beat one", "accuracy", both, slow, "lesson")
+    yield Claim("supplement", "Offline, the self-supervised loss helps", "accuracy", all_losses, both, "lesson")
+
+
+CLAIMS = (*_c2asr_claims(), *_dualnet_claims())

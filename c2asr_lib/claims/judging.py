@@ -1,0 +1,50 @@
+"""From a folder of runs to a verdict on each claim."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..errors import KitError, notice
+from ..files import bundled
+from ..intervals import paired_interval
+from ..records import find_records
+from ..report.groups import group_runs
+from .catalogue import CLAIMS, Claim
+from .findings import Finding, Findings
+from .matching import Candidate, comparisons, shared_seeds
+
+
+def verdict(more: Sequence[float], less: Sequence[float]) -> str:
+    """Does `more` exceed `less`? Entry i of each comes from the same seed."""
+    if len(more) >= 3:
+        low, high = paired_interval(more, less)
+        if low > 0:
+            return "holds"
+        if high <= 0:
+            return "does not hold"
+    return "cannot tell at this scale"
+
+
+def judge(folder: str | Path | None = None) -> Findings:
+    """Test every claim on the runs below `folder`, or on those that ship with the kit."""
+    root = bundled("data") / "results" if folder in (None, "") else Path(str(folder)).expanduser()
+    if not root.is_dir():
+        raise KitError(f"{root} is not a folder. Give the --out of a table or a sweep.")
+    records, problems = find_records(root)
+    groups, repeats = group_runs(records)
+    for message in (*problems, *repeats):
+        notice(message)
+    if not any(group.finished for group in groups):
+        raise KitError(f"There is no finished run below {root}. Give the --out of a table or a sweep.")
+    found = []
+    for claim in CLAIMS:
+        found += [_finding(claim, pair) for pair in comparisons(claim, groups)] or [Finding(claim)]
+    return Findings(found)
+
+
+def _finding(claim: Claim, pair: Sequence[Candidate]) -> Finding:
+    seeds = shared_seeds(pair)
+    more = [pair[0].values[seed] for seed in seeds]
+    less = [pair[1].values[seed] if claim.less else 0.0 for seed in seeds]
+    # The seeds that survive a divergence are no fair sample, so they give no verdict.
+    diverged = any("diverged" in arm.group.gaps.values() for arm in pair)
+    return Finding(claim, [arm.group for arm in pair], more, less, verdict([], []) if diverged else verdict(more, less))

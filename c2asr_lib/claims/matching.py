@@ -1,0 +1,90 @@
+"""Which of a folder's runs test a claim. Only their settings decide, never their scores."""
+
+from collections.abc import Sequence
+from itertools import product
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from ..config import PROTOCOL, Config
+from ..errors import KitError
+from ..records import Record
+from ..report.groups import Group
+from ..tables import config_of
+from .catalogue import Arm, Claim
+
+_KIND = ("objective", "scorer", "setting", "labelled_fraction", "evaluate_on", "variant")
+_SHARED = ("preset", "epochs", "precision", *PROTOCOL)
+
+
+class Candidate(NamedTuple):
+    group: Group
+    values: dict[int, float]  # by seed
+    departures: int  # from its preset's settings
+
+
+def comparisons(claim: Claim, groups: Sequence[Group]) -> list[tuple[Candidate, ...]]:
+    """For each dataset, the runs of each arm. `paper` runs come before all others, and the claim's preset next."""
+    arms = [arm for arm in (claim.more, claim.less) if arm]
+    pairs = [pair for pair in product(*(_candidates(arm, claim.metric, groups) for arm in arms)) if _compare(pair)]
+    presets = {pair[0].group.config.preset for pair in pairs}
+    preset = next((name for name in ("paper", claim.preset, "laptop", "lesson") if name in presets), None)
+    chosen: dict[str, tuple[Candidate, ...]] = {}
+    for pair in sorted(pairs, key=lambda pair: (sum(arm.departures for arm in pair), -len(shared_seeds(pair)))):
+        if (config := pair[0].group.config).preset == preset:
+            chosen.setdefault(config.dataset, pair)
+    return list(chosen.values())
+
+
+def shared_seeds(pair: Sequence[Candidate]) -> list[int]:
+    return sorted(set.intersection(*(set(arm.values) for arm in pair)))
+
+
+def _compare(pair: Sequence[Candidate]) -> bool:
+    first, last = pair[0].group, pair[-1].group
+    alike = all(first.settings[key] == last.settings[key] for key in _SHARED) and first.data_notes == last.data_notes
+    return alike and bool(shared_seeds(pair))
+
+
+def _candidates(arm: Arm, metric: str, groups: Sequence[Group]) -> list[Candidate]:
+    found = []
+    for group in groups:
+        if group.config.method == arm.method and (usual := _usual(arm, group.config)):
+            values = {seed: _read(record, metric) for seed, record in group.finished.items()}
+            actual, wanted = group.config.flat(), usual.flat()
+            departures = sum(
+                actual.get(key, value) != value for key, value in wanted.items() if key not in ("seed", "device")
+            )
+            found.append(Candidate(group, {s: value for s, value in values.items() if value is not None}, departures))
+    return found
+
+
+def _usual(arm: Arm, config: Config) -> Config | None:
+    """The arm's settings at this run's preset, if the run is of its kind. Amounts may differ, but no switch."""
+    try:
+        usual = config_of(arm.row(config.dataset), config.preset, {"dataset": config.dataset, "device": "cpu"})
+    except KitError:
+        return None
+    actual, wanted = config.flat(), usual.flat()
+    if any(actual[key] != wanted[key] for key in _KIND):
+        return None
+    if any(_switch(actual.get(key, wanted[key])) != _switch(wanted[key]) for key in ("memory_size", *usual.settings)):
+        return None
+    return None if config.scorer == "classifier" and (config.epochs > 1) != (usual.epochs > 1) else usual
+
+
+def _switch(value: Any) -> Any:
+    """A weight or a count of zero turns a part off."""
+    return value if isinstance(value, bool | str) else value != 0
+
+
+def _read(record: Record, metric: str) -> float | None:
+    assert record.result
+    if metric.startswith("rho_"):
+        per_task = [entry[metric] for entry in record.result.diagnostics if metric in entry]
+        return fmean(per_task) if per_task else None
+    if hasattr(record.result, metric):
+        value: float | None = getattr(record.result, metric)
+        return value
+    # A partial copy of a dataset leaves notes, and is not the paper's test.
+    whole = (score for score in record.evaluations if not score.protocol.notes and metric != record.config.dataset)
+    return next((score.knn_accuracy for score in whole if score.protocol.target.dataset == metric), None)

@@ -1,0 +1,165 @@
+"""The verdicts, on made-up records whose intervals were worked by hand."""
+
+import itertools
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from c2asr_lib import KitError, Result, plots
+from c2asr_lib.claims import judge, verdict
+from c2asr_lib.claims.catalogue import CLAIMS
+from c2asr_lib.configure import configure
+from c2asr_lib.records import Divergence, Evaluation, Protocol, Target, fingerprint
+from c2asr_lib.tables import config_of
+
+LEAD = "C²ASR is more accurate than finetuning"
+UNSURE = "cannot tell at this scale"
+
+
+@pytest.fixture
+def record(tmp_path):
+    """Stores one run for each accuracy, on seeds from 10, and returns their folders."""
+    numbers = itertools.count()
+
+    def record(method, accuracies, preset="laptop", first_seed=10, diagnostics=(), **changes):
+        folders = []
+        for seed, accuracy in enumerate(accuracies, first_seed):
+            controls = {"random_encoder": 50.0, "pixels": 50.0}
+            folders.append(tmp_path / str(next(numbers)))
+            Result(
+                config=configure(method, preset, changes | {"seed": seed}),
+                accuracy_matrix=[[90.0, None], [float(accuracy)] * 2],
+                all_class_accuracy=None,
+                baselines=controls,
+                all_class_baselines=controls,
+                knn_k_used=[1, 1],
+                updates=[1, 1],
+                history=[],
+                train_seconds=1.0,
+                environment={},
+                diagnostics=list(diagnostics),
+            ).save(folders[-1])
+        return folders
+
+    return record
+
+
+@pytest.mark.parametrize(
+    ("more", "expected"),
+    [
+        ([73, 74, 75], "holds"),  # 4 ± 4.30 / √3 = 4 ± 2.48
+        ([71, 72, 73], UNSURE),  # 2 ± 2.48
+        ([65, 66, 67], "does not hold"),
+        ([70, 70, 70], "does not hold"),
+        ([90, 90], UNSURE),
+    ],
+)
+def test_the_rule(more, expected):
+    assert verdict(more, [70] * len(more)) == expected
+
+
+@settings(derandomize=True, max_examples=50, deadline=None)
+@given(st.lists(st.tuples(st.integers(0, 100), st.integers(0, 100)), max_size=6))
+def test_what_holds_fails_the_other_way_round(pairs):
+    more, less = [a for a, _ in pairs], [b for _, b in pairs]
+    assert verdict(more, less) != "holds" or verdict(less, more) == "does not hold"
+
+
+def test_a_row_has_the_papers_gap_beside_ours_paired_by_seed(record, tmp_path):
+    record("c2asr", [63, 74, 85, 0])
+    record("finetune", [0, 60, 70, 80], first_seed=9)
+    main = str(judge(tmp_path).about("main"))
+    assert f"| {LEAD} | +2.4 | +4.0 | +1.5 to +6.5 | 3 | holds |" in main  # 92.47 − 90.11
+    assert "| C²ASR forgets less than finetuning | +2.8 | +4.0 | +1.5 to +6.5 | 3 | holds |" in main  # 5.42 − 2.59
+    assert "| C²ASR is more accurate than LUMP | +1.5 | – | – | 0 | no records |" in main
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"repulsion": False},
+        {"continuity_weight": 0},
+        {"evaluate_on": "valid"},
+        {"objective": "byol"},
+        {"epochs": 80},
+        {"width": 48},
+    ],
+    ids=str,
+)
+def test_an_ablation_or_an_unfair_run_is_not_the_method(other, record, tmp_path):
+    record("finetune", [70, 70, 70])
+    record("c2asr", [80, 80, 80], **other)
+    assert judge(tmp_path).about("main").differences() == {}
+
+
+def test_the_presets_own_run_is_judged_and_not_the_best(record, tmp_path):
+    record("finetune", [70, 70, 70])
+    record("c2asr", [99, 99, 99], continuity_weight=77)
+    assert judge(tmp_path).differences()[LEAD] == [29, 29, 29]
+    record("c2asr", [71, 72, 73])
+    assert judge(tmp_path).differences()[LEAD] == [1, 2, 3]
+
+
+def test_an_ablation_is_taken_from_the_whole_method_and_quotes_nothing(record, tmp_path):
+    record("c2asr", [71, 72, 73])
+    record("c2asr", [70, 70, 70], repulsion=False)
+    ablation = judge(tmp_path).about("ablation")
+    assert (ablation.differences(), ablation.quoted()) == ({"Repulsion raises accuracy": [1, 2, 3]}, {})
+
+
+def test_paper_runs_displace_ours_and_each_benchmark_has_its_own_quote(record, tmp_path):
+    for preset, dataset in (("laptop", "cifar10"), ("paper", "cifar10"), ("paper", "cifar100")):
+        record("c2asr", [71, 72, 73], preset, dataset=dataset)
+        record("finetune", [70, 70, 70], preset, dataset=dataset)
+    main = judge(tmp_path).about("main")
+    leads = {label: gap for label, gap in main.quoted().items() if label.startswith(LEAD)}
+    assert leads == pytest.approx({f"{LEAD} (cifar10, paper)": 2.36, f"{LEAD} (cifar100, paper)": 7.70})
+    assert "| Epochs a task | 200 | 200 |" in main.scale()
+
+
+def test_survivors_of_a_divergence_give_no_verdict(record, tmp_path):
+    record("c2asr", [83, 84, 85])
+    record("finetune", [70, 70, 70, 70])
+    (tmp_path / "lost").mkdir()
+    Divergence(config=configure("c2asr", "laptop", {"seed": 13}), message="NaN").save(tmp_path / "lost")
+    assert f"| 3; diverged: seed 13 | {UNSURE} |" in str(judge(tmp_path))
+
+
+def test_rho_is_averaged_over_tasks_and_tested_against_zero(record, tmp_path):
+    record("c2asr", [70] * 3, diagnostics=[{"stage": 0, "rho_centrality": -0.1}, {"stage": 1, "rho_centrality": -0.3}])
+    assert "centrality | – | −0.20 | −0.20 to −0.20 | 3 | does not hold |" in str(judge(tmp_path).about("stability"))
+
+
+def test_transfer_is_read_from_whole_datasets_only(record, tmp_path):
+    for method, score in (("c2asr", 91), ("finetune", 90)):
+        (folder,) = record(method, [70])
+        for dataset, notes in (("mnist", []), ("cifar100", ["A subset."])):
+            sizes = {"classes": 10, "train_images": 9, "test_images": 9, "knn_k": 1, "knn_temperature": 0.1}
+            protocol = Protocol(target=Target(dataset=dataset), mean=[0], std=[1], notes=notes, **sizes)
+            run = fingerprint(Result.load(folder))
+            Evaluation(run=run, protocol=protocol, knn_accuracy=score, linear_probe=None, environment={}).save(folder)
+    assert judge(tmp_path).about("transfer").differences() == {"On MNIST, C²ASR beats finetuning": [1]}
+
+
+def test_the_arms_of_every_claim_can_be_run_and_differ():
+    for claim in CLAIMS:
+        configs = [config_of(arm.row(""), claim.preset, {}) for arm in (claim.more, claim.less) if arm]
+        assert len(configs) == 1 or configs[0] != configs[1], claim.text
+
+
+def test_a_wrong_folder_or_topic_is_named(record, tmp_path):
+    with pytest.raises(KitError, match="is not a folder"):
+        judge(tmp_path / "missing")
+    with pytest.raises(KitError, match="no finished run"):
+        judge(tmp_path)
+    record("finetune", [70])
+    with pytest.raises(KitError, match="Did you mean 'ablation'"):
+        judge(tmp_path).about("ablations")
+
+
+def test_the_figure_draws_the_interval():
+    (axis,) = plots.intervals({"lead": [1, 2, 3]}, "points", {"lead": 5}).axes
+    ((low, _), (high, _)) = axis.collections[0].get_segments()[0]
+    assert (low, high) == pytest.approx((2 - 2.4841, 2 + 2.4841), abs=1e-4)
+    assert plots.intervals({}, "points").axes[0].get_title() == "No records"
