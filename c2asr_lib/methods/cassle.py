@@ -17,7 +17,7 @@ class CaSSLe(Learner):
         distillation_weight: float = Field(1.0, ge=0)
 
     needs = frozenset({"two_views"})
-    tuned = {"lesson": {"barlow": {"distillation_weight": 0.3}}}
+    tuned = {"lesson": {"barlow": {"distillation_weight": 0.3}}, "laptop": {"simsiam": {"distillation_weight": 0.3}}}
 
     @classmethod
     def grid(cls, config: Config) -> Grid:

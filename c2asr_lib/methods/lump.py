@@ -18,7 +18,7 @@ class LUMP(Learner):
         fresh_views: bool = False
 
     needs = frozenset({"two_views"})
-    tuned = {"lesson": {"barlow": {"mixup_alpha": 0.1}}}
+    tuned = {"lesson": {"barlow": {"mixup_alpha": 0.1}}, "laptop": {"simsiam": {"mixup_alpha": 0.1}}}
 
     @classmethod
     def grid(cls, config: Config) -> Grid:
