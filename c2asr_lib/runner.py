@@ -11,6 +11,7 @@ from typing import Literal
 import torch
 
 from . import scoring
+from .allocator import reuse_large_blocks
 from .checkpoint import Journal, Keeper
 from .config import Config
 from .data import Spec, Stream, batch_rows, batches_per_epoch
@@ -76,6 +77,7 @@ def train(
     The random state is reset for every phase and every step. So whatever else a method draws, all methods
     of a trial meet the same batches and the same views of them.
     """
+    reuse_large_blocks(config, stream.spec)
     with private_randomness(find_device(config.device)), torch.enable_grad():
         learner = build_learner(method, config, stream.spec)
         journal = _Run(learner, stream, listener, keeper).finish()

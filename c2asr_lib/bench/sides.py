@@ -12,8 +12,10 @@ from typing import Any
 
 import psutil
 import torch
+import torch.nn.functional as F
 from torch.utils.flop_counter import FlopCounterMode
 
+from ..allocator import reuse_large_blocks
 from ..data import batch_rows
 from ..hardware import find_device, reseed
 from .cases import Case
@@ -78,6 +80,7 @@ class Kit(Side):
         super().__init__(device)
         self.learner, data = prepare(case, device)
         self.case, self.data, config = case, data.to(self.device), self.learner.config
+        reuse_large_blocks(config, self.learner.spec)
         self.batches = enumerate(rows for epoch in count() for rows in batch_rows(len(data), config, 0, epoch))
 
     def step(self) -> Any:
@@ -95,18 +98,20 @@ class Kit(Side):
         return counter.get_total_flops()
 
     def matrix_rate(self, seconds: float) -> float:
-        """FLOPs a second in the quickest of five square products, made large enough to take this long."""
+        """FLOPs a second in the quickest of ten square products, made large enough to take this long."""
         kind, size = torch.bfloat16 if self.case.precision == "bf16" else torch.float32, _SMALLEST_MATRIX
         if self.device.type == "cuda":  # TF32, which its convolutions use by default
             torch.set_float32_matmul_precision("high")
 
         def quickest(size: int, tries: int) -> float:
             left, right, product = torch.randn(3, size, size, dtype=kind, device=self.device)
+            # A 1×1 convolution is the same product from another library, which on AMD processors is much the quicker.
+            maps, kernels = left.view(-1, 4, 4, size).permute(0, 3, 1, 2), right[:, :, None, None]
             times = []
-            for _ in range(tries):
+            for multiply in [lambda: torch.mm(left, right, out=product), lambda: F.conv2d(maps, kernels)] * tries:
                 self.synchronise()
                 started = time.perf_counter()
-                torch.mm(left, right, out=product)
+                multiply()
                 self.synchronise()
                 times.append(time.perf_counter() - started)
             return min(times)

@@ -152,10 +152,12 @@ def test_a_turn_is_whole_bursts_and_gives_the_time_per_step(monkeypatch):
     assert (side.turn(1.2), len(steps)) == (0.25, 8)
 
 
-def test_the_matrix_rate_counts_two_flops_for_each_product(monkeypatch):
+@pytest.mark.parametrize(("mm", "convolution"), [(1, 3), (3, 1)])
+def test_the_matrix_rate_counts_two_flops_for_each_product_of_the_quicker_library(monkeypatch, mm, convolution):
     kit, clock = sides.Kit(TINY_CASE, "cpu"), [0.0]
     monkeypatch.setattr(sides, "time", SimpleNamespace(perf_counter=lambda: sum(clock)))
-    monkeypatch.setattr(torch, "mm", lambda left, right, out: clock.append((len(left) / 512) ** 2))
+    monkeypatch.setattr(torch, "mm", lambda left, right, out: clock.append(mm * (len(left) / 512) ** 2))
+    monkeypatch.setattr(sides.F, "conv2d", lambda maps, kernels: clock.append(convolution * (len(kernels) / 512) ** 2))
     assert kit.matrix_rate(0.5) == 2 * 512**3
 
 

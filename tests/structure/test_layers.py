@@ -15,7 +15,7 @@ LAYERS = [
     "errors",
     "config files hardware intervals limits locks losses metrics",
     "course data models results",
-    "buffers objectives provenance records stability state",
+    "allocator buffers objectives provenance records stability state",
     "correlates learner",
     "online evaluate early_stopping checkpoint",
     "encoder methods resuming run_folder scoring",
@@ -56,7 +56,7 @@ def test_only_the_registry_imports_a_method():
     [
         ("", "Batch Config KitError Learner Memory Objective Paused Result Stream load_encoder run"),
         (".buffers", "ASRMemory Memory Reservoir TaskRings keep_extremes slot_counts spread_ranks"),
-        (".claims", "judge verdict"),
+        (".claims", "judge paired_interval verdict"),
         (
             ".losses",
             "barlow_twins_loss byol_loss continuity_loss cosine_warmup cross_correlation discriminator_loss "
