@@ -112,11 +112,9 @@ def _dualnet_claims() -> Iterator[Claim]:
         yield Claim("dualnet", text, "accuracy", dualnet, dualnet.changed(slow_rounds=0), "laptop")
 
     scarce = Arm("dualnet-semi", "dualnet", {"labelled_fraction": 0.1})
-    for text, rival in (
-        ("DualNet beats ER", replace(scarce, method="er")),
-        ("its slow phase helps", scarce.changed(slow_rounds=0)),
-    ):
-        yield Claim("dualnet", f"With 10% of the labels, {text}", "accuracy", scarce, rival, "laptop")
+    others = {"DualNet beats ER": replace(scarce, method="er"), "its slow phase helps": scarce.changed(slow_rounds=0)}
+    for text, other in others.items():
+        yield Claim("dualnet", f"With 10% of the labels, {text}", "accuracy", scarce, other, "laptop")
 
     aware = Arm("dualnet-online", "dualnet", {"setting": "task_aware"})
     yield Claim(

@@ -29,5 +29,5 @@ def intervals(
     if entries := dict(zip(labels, handles, strict=True)):
         figure.legend(entries.values(), entries, loc="outside lower center", ncols=3, frameon=False)
     else:
-        axis.set_title("No records")
+        axis.set(title="No records", xticks=[])
     return figure
