@@ -1,18 +1,22 @@
-"""The runs behind the docs' tables. Running this trains whichever are missing from data/results.
+"""The rows of the docs' tables. Their runs are in data/results, and the sweeps that make them in data/sweeps."""
 
-python -m scripts.record_results [TABLE ...] [--data-dir DIR]
-"""
-
-import argparse
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from c2asr_lib import Result, run
+from c2asr_lib import Result
+from c2asr_lib.configure import configure
+from c2asr_lib.records import Record, find_records
+from c2asr_lib.tables import identity
 
 ROOT = Path(__file__).resolve().parents[1]
+SEEDS = {"lesson": range(10, 15), "laptop": range(10, 13)}
+
+
+@cache
+def recorded() -> dict[tuple[str, int], Record]:
+    return {identity(record.config): record for record in find_records(ROOT / "data" / "results")[0] if record.result}
 
 
 @dataclass(frozen=True)
@@ -21,18 +25,17 @@ class Row:
     method: str
     changes: dict[str, Any] = field(default_factory=dict)
     preset: str = "lesson"
-    seeds: tuple[int, ...] = (10, 11, 12, 13, 14)
-
-    def folder(self, seed: int) -> Path:
-        parts = [value if isinstance(value, str) else f"{key}_{value}" for key, value in self.changes.items()]
-        return ROOT / "data" / "results" / self.preset / "-".join([self.method, *parts, str(seed)])
 
     def results(self) -> list[Result]:
-        return [Result.load(self.folder(seed)) for seed in self.seeds]
+        configs = (configure(self.method, self.preset, self.changes | {"seed": seed}) for seed in SEEDS[self.preset])
+        found = [recorded().get(identity(config)) for config in configs]
+        if None in found:
+            raise SystemExit(f"{self.label} at {self.preset} lacks a record. Run its sweep from data/sweeps.")
+        return [record.result for record in found if record and record.result]
 
 
-def rows(methods: str, preset: str = "lesson", seeds: tuple[int, ...] = Row.seeds, **changes: Any) -> list[Row]:
-    return [Row(f"`{method}`", method, changes, preset, seeds) for method in methods.split()]
+def rows(methods: str, preset: str = "lesson", **changes: Any) -> list[Row]:
+    return [Row(f"`{method}`", method, changes, preset) for method in methods.split()]
 
 
 def online_rows(rivals: str, setting: str) -> list[Row]:
@@ -53,31 +56,18 @@ def scarce_rows(fraction: float) -> list[Row]:
     ]
 
 
+HEADLINE = rows("finetune lump cassle c2asr multitask", "laptop")
 TABLES = {
-    "headline": rows("finetune c2asr multitask"),
+    "headline": HEADLINE,
+    "laptop": [
+        *HEADLINE,
+        Row("`c2asr`, random selection", "c2asr", {"stability_selection": False}, "laptop"),
+        Row("`c2asr`, no repulsion", "c2asr", {"repulsion": False}, "laptop"),
+        Row("`c2asr`, rehearsal for L_C", "c2asr", {"continuity_weight": 0, "replay_in_ssl": True}, "laptop"),
+    ],
     "self-supervised": rows("finetune pnn si der lump cassle c2asr multitask"),
     "supervised": rows("finetune pnn si agem gss der multitask", objective="supervised"),
-    "laptop": rows("finetune c2asr", "laptop", (10, 11, 12)),
     "task-free": online_rows("er derpp", "task_free"),
     "task-aware": online_rows("er derpp ctn", "task_aware"),
     "scarce": scarce_rows(0.1) + scarce_rows(0.25),
-    "laptop-task-free": rows("er dualnet", "laptop", (10,), setting="task_free"),
 }
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"of {', '.join(TABLES)}; default: all")
-    parser.add_argument("--data-dir", metavar="DIR", help="where CIFAR-10 is; default: download it")
-    args = parser.parse_args()
-    if unknown := set(args.tables) - set(TABLES):
-        parser.error(f"unknown table {min(unknown)}; choose from {', '.join(TABLES)}")
-    torch.set_num_threads(1)  # identical bits need the same number
-    for row in (row for name in args.tables or TABLES for row in TABLES[name]):
-        for seed in row.seeds:
-            data_dir = None if row.preset == "lesson" else args.data_dir
-            run(row.method, row.preset, out=row.folder(seed), data_dir=data_dir, seed=seed, **row.changes)
-
-
-if __name__ == "__main__":
-    main()

@@ -6,12 +6,12 @@ python -m scripts.summarise_results
 import re
 from collections.abc import Sequence
 
-from c2asr_lib import plots
+from c2asr_lib import claims, plots
 from c2asr_lib.files import write_atomically
 from c2asr_lib.report.content import measure
 from c2asr_lib.results import CONTROLS
 
-from .record_results import ROOT, TABLES
+from .result_tables import ROOT, TABLES
 
 PAGES = (ROOT / "README.md", ROOT / "docs" / "results.md")
 COLUMNS = {
@@ -53,10 +53,8 @@ def with_current_tables(page: str) -> str:
 def main() -> None:
     for path in PAGES:
         write_atomically(path, with_current_tables(path.read_text(encoding="utf-8")))
-    figure = plots.task_curves([run for row in TABLES["headline"] for run in row.results()])
-    subjects = ("digits 0–4", "digits 5–9", "five garments", "five more garments")
-    for axis, subject in zip(figure.axes, subjects, strict=True):
-        axis.set_title(f"{axis.get_title()}: {subject}")
+    found = claims.judge().about("main", "ablation")
+    figure = plots.intervals(found.differences(), "gap in favour of the claim (points)", found.quoted())
     figure.savefig(ROOT / "figures" / "overview.png", dpi=120)
 
 

@@ -5,10 +5,13 @@ import re
 import pytest
 
 import c2asr_lib
-from c2asr_lib.configure import configure
 from c2asr_lib.methods import METHODS
+from c2asr_lib.records import find_records
+from c2asr_lib.sweeps.description import read_sweep
+from c2asr_lib.sweeps.grid import expand
+from c2asr_lib.tables import identity
 from scripts import summarise_results as summary
-from scripts.record_results import TABLES
+from scripts.result_tables import TABLES
 
 
 @pytest.mark.parametrize("path", summary.PAGES, ids=lambda path: path.name)
@@ -18,19 +21,21 @@ def test_tables_match_the_recorded_runs(path):
     assert summary.with_current_tables(page) == page, "run: python -m scripts.summarise_results"
 
 
-@pytest.mark.parametrize("table", TABLES)
-def test_the_records_used_todays_presets_test_data_and_unseen_seeds(table):
-    for row in TABLES[table]:
-        for run in row.results():
-            assert run.config.seed > 2
-            assert run.config == configure(row.method, row.preset, row.changes | {"seed": run.config.seed})
+@pytest.mark.parametrize(("folder", "sweeps"), [("results", "l*.yaml"), ("tuning", "tune-*.yaml")])
+def test_a_sweep_file_would_make_each_record_again(folder, sweeps):
+    """With today's presets. Reported runs use test images and fresh seeds; tuning runs never do."""
+    files = (summary.ROOT / "data" / "sweeps").glob(sweeps)
+    planned = {identity(run.config) for file in files for run in expand(read_sweep(str(file)))}
+    records, problems = find_records(summary.ROOT / "data" / folder)
+    assert records
+    assert problems == []
+    for config in (record.config for record in records):
+        assert identity(config) in planned
+        assert (config.seed <= 2) == (config.evaluate_on == "valid") == (folder == "tuning")
 
 
-def test_every_record_is_in_a_table_and_every_method_has_one():
-    rows = [row for table in TABLES.values() for row in table]
-    listed = {row.folder(seed) for row in rows for seed in row.seeds}
-    assert {path.parent for path in (summary.ROOT / "data" / "results").rglob("result.json")} == listed
-    assert {row.method for row in rows} == set(METHODS)
+def test_every_method_is_in_a_table():
+    assert {row.method for table in TABLES.values() for row in table} == set(METHODS)
 
 
 def test_links_lead_somewhere():
