@@ -116,7 +116,11 @@ class Findings:
 
 
 def _signed(value: float | None, digits: int) -> str:
-    return "–" if value is None else f"{value:+.{digits}f}".replace("-", "−")
+    if value is None:
+        return "–"
+    if value and not round(value, digits):  # a verdict can turn on the digit that rounding would hide
+        digits += 1
+    return f"{value:+.{digits}f}".replace("-", "−")
 
 
 def _table(lines: Sequence[Sequence[str]]) -> str:

@@ -126,6 +126,12 @@ def test_survivors_of_a_divergence_give_no_verdict(record, tmp_path):
     assert f"| 3; diverged: seed 13 | {UNSURE} |" in str(judge(tmp_path))
 
 
+def test_an_end_just_below_zero_is_not_rounded_to_it(record, tmp_path):
+    record("c2asr", [71.45, 72.45, 73.45])
+    record("finetune", [70, 70, 70])
+    assert f"| −0.03 to +4.9 | 3 | {UNSURE} |" in str(judge(tmp_path))  # 2.45 ± 2.484
+
+
 def test_rho_is_averaged_over_tasks_and_tested_against_zero(record, tmp_path):
     record("c2asr", [70] * 3, diagnostics=[{"stage": 0, "rho_centrality": -0.1}, {"stage": 1, "rho_centrality": -0.3}])
     assert "centrality | – | −0.20 | −0.20 to −0.20 | 3 | does not hold |" in str(judge(tmp_path).about("stability"))
