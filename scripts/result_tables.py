@@ -7,7 +7,7 @@ from typing import Any
 
 from c2asr_lib import Result
 from c2asr_lib.configure import configure
-from c2asr_lib.records import Record, find_records
+from c2asr_lib.records import find_records
 from c2asr_lib.tables import identity
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -15,8 +15,9 @@ SEEDS = {"lesson": range(10, 15), "laptop": range(10, 13)}
 
 
 @cache
-def recorded() -> dict[tuple[str, int], Record]:
-    return {identity(record.config): record for record in find_records(ROOT / "data" / "results")[0] if record.result}
+def recorded() -> dict[tuple[str, int], Result]:
+    records, _ = find_records(ROOT / "data" / "results")
+    return {identity(record.config): record.result for record in records if record.result}
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,10 @@ class Row:
 
     def results(self) -> list[Result]:
         configs = (configure(self.method, self.preset, self.changes | {"seed": seed}) for seed in SEEDS[self.preset])
-        found = [recorded().get(identity(config)) for config in configs]
-        if None in found:
+        keys = [identity(config) for config in configs]
+        if any(key not in recorded() for key in keys):
             raise SystemExit(f"{self.label} at {self.preset} lacks a record. Run its sweep from data/sweeps.")
-        return [record.result for record in found if record and record.result]
+        return [recorded()[key] for key in keys]
 
 
 def rows(methods: str, preset: str = "lesson", **changes: Any) -> list[Row]:
