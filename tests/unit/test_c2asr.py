@@ -53,6 +53,29 @@ def test_the_loss_equals_eq_8_written_out_image_by_image(monkeypatch, teachers, 
     assert terms["ssl"].item() == pytest.approx(current_only.item(), rel=1e-3)
 
 
+@pytest.mark.parametrize("teachers", ["per_task", "latest"])
+def test_eq_8s_gradient_is_its_slope_in_every_weight(monkeypatch, teachers):
+    """In training mode, where the rows also reach each other through BatchNorm. A stray detach changes no value."""
+    learner, stream = learner_at_task("c2asr", 2, objective="simsiam", teachers=teachers)
+    draw_views = learner.objective.views
+    learner.double()
+    monkeypatch.setattr(torch.Tensor, "float", torch.Tensor.double)
+    monkeypatch.setattr(learner.objective, "views", lambda batch: tuple(view.double() for view in draw_views(batch)))
+
+    def continuity():
+        torch.manual_seed(1)  # the same views and the same stored images
+        return learner.loss(stream.stages[2][:8], progress=0.5)["continuity"]
+
+    weights = [*learner.objective.encoder.parameters(), *learner.h.parameters()]
+    for weight, gradient in zip(weights, torch.autograd.grad(continuity(), weights), strict=True):
+        start, step, ends = weight.data, 1e-7 * torch.randn_like(weight), []
+        for sign in (1, -1):
+            weight.data = start + sign * step
+            ends.append(continuity().item())
+        weight.data = start
+        assert (gradient * step).sum().item() == pytest.approx((ends[0] - ends[1]) / 2, rel=1e-4, abs=1e-13)
+
+
 def test_each_teacher_is_the_encoder_as_its_task_ended():
     ended = []
     result = cl.run("c2asr", after_task=lambda t, learner: ended.append(snapshot(learner.objective.encoder)), **TINY)
