@@ -1,6 +1,6 @@
 """The rows of the docs' tables. Their runs are in data/results, and the sweeps that make them in data/sweeps."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -39,25 +39,41 @@ def rows(methods: str, preset: str = "lesson", **changes: Any) -> list[Row]:
     return [Row(f"`{method}`", method, changes, preset) for method in methods.split()]
 
 
+def with_label(note: str, some: list[Row]) -> list[Row]:
+    return [replace(row, label=f"{row.label}, {note}") for row in some]
+
+
+def dualnet_rows(rivals: str, preset: str = "lesson", **changes: Any) -> list[Row]:
+    """Its rivals, its control, and DualNet."""
+    control = Row("`dualnet`, no slow phase", "dualnet", changes | {"slow_rounds": 0}, preset)
+    return [*rows(rivals, preset, **changes), control, *rows("dualnet", preset, **changes)]
+
+
 def online_rows(rivals: str, setting: str) -> list[Row]:
+    stale = with_label("stale soft labels", rows("dualnet", setting=setting, stale_soft_labels=True))
     return [
         Row("no memory", "er", {"setting": setting, "memory_size": 0}),
-        *rows(rivals, setting=setting),
-        Row("`dualnet`, no slow phase", "dualnet", {"setting": setting, "slow_rounds": 0}),
-        *rows("dualnet offline", setting=setting),
+        *dualnet_rows(rivals, setting=setting),
+        *(stale if setting == "task_free" else []),
+        *with_label("augmented", rows(rivals, setting=setting, augment=True)),
+        *rows("offline", setting=setting),
+        *with_label("augmented", rows("offline", setting=setting, augment=True)),
     ]
 
 
-def scarce_rows(fraction: float) -> list[Row]:
-    changes, share = {"labelled_fraction": fraction}, f"{fraction:.0%} labelled"
-    return [
-        Row(f"`er`, {share}", "er", changes),
-        Row(f"`dualnet`, no slow phase, {share}", "dualnet", changes | {"slow_rounds": 0}),
-        Row(f"`dualnet`, {share}", "dualnet", changes),
-    ]
+def scarce_rows(rivals: str, fraction: float, preset: str = "lesson") -> list[Row]:
+    return with_label(f"{fraction:.0%} labelled", dualnet_rows(rivals, preset, labelled_fraction=fraction))
 
 
 HEADLINE = rows("finetune lump cassle c2asr multitask", "laptop")
+TWO_NETWORKS = [
+    Row(f"`offline`, two networks{note}", "offline", {"network": "fast_slow", **changes})
+    for note, changes in {
+        "": {},
+        ", augmented": {"augment": True},
+        ", augmented, both losses": {"augment": True, "self_supervised": True},
+    }.items()
+]
 TABLES = {
     "headline": HEADLINE,
     "laptop": [
@@ -66,9 +82,11 @@ TABLES = {
         Row("`c2asr`, no repulsion", "c2asr", {"repulsion": False}, "laptop"),
         Row("`c2asr`, rehearsal for L_C", "c2asr", {"continuity_weight": 0, "replay_in_ssl": True}, "laptop"),
     ],
+    "laptop-task-free": dualnet_rows("er derpp", "laptop", setting="task_free"),
+    "laptop-task-aware": dualnet_rows("er derpp", "laptop") + scarce_rows("er", 0.1, "laptop"),
     "self-supervised": rows("finetune pnn si der lump cassle c2asr multitask"),
     "supervised": rows("finetune pnn si agem gss der multitask", objective="supervised"),
     "task-free": online_rows("er derpp", "task_free"),
-    "task-aware": online_rows("er derpp ctn", "task_aware"),
-    "scarce": scarce_rows(0.1) + scarce_rows(0.25),
+    "task-aware": online_rows("er derpp ctn", "task_aware") + TWO_NETWORKS,
+    "scarce": scarce_rows("er derpp ctn", 0.1) + scarce_rows("er derpp ctn", 0.25),
 }

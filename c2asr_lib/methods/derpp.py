@@ -20,7 +20,10 @@ class DERPlusPlus(ReplayLearner):
         label_weight: float = Field(1.0, ge=0)  # α′
 
     stores_logits = True
-    tuned = {"lesson": {"task_aware": {"lr": 0.3, "logit_weight": 0.3}, "task_free": {"lr": 0.5, "logit_weight": 0.3}}}
+    tuned = {
+        "lesson": {"task_aware": {"lr": 0.3, "logit_weight": 0.3}, "task_free": {"lr": 0.5, "logit_weight": 0.3}},
+        "laptop": {"task_aware": {"logit_weight": 0.3}, "task_free": {"lr": 0.1, "logit_weight": 0.3}},
+    }
 
     @classmethod
     def defaults(cls, config: Config) -> dict[str, Any]:

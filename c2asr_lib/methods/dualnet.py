@@ -25,7 +25,13 @@ class DualNet(SoftLabelLearner):
     class Settings(SlowSettings, SoftLabelLearner.Settings):
         stale_soft_labels: bool = False
 
-    tuned = {"lesson": {"task_aware": {"lr": 0.1, "slow_lr": 0.03}, "task_free": {"slow_lr": 0.03}}}
+    tuned = {
+        "lesson": {
+            "task_aware": {"lr": 0.1, "slow_lr": 0.03},
+            "task_free": {"slow_lr": 0.03, "stale_soft_labels": False},
+        },
+        "laptop": {"task_free": {"stale_soft_labels": False}},
+    }
 
     @classmethod
     def defaults(cls, config: Config) -> dict[str, Any]:
