@@ -1,5 +1,6 @@
 """The rows of the docs' tables. Their runs are in data/results, and the sweeps that make them in data/sweeps."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 from c2asr_lib import Result
 from c2asr_lib.configure import configure
-from c2asr_lib.records import find_records
+from c2asr_lib.records import Record, find_records
 from c2asr_lib.tables import identity
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -15,9 +16,9 @@ SEEDS = {"lesson": range(10, 15), "laptop": range(10, 13)}
 
 
 @cache
-def recorded() -> dict[tuple[str, int], Result]:
+def recorded() -> dict[tuple[str, int], Record]:
     records, _ = find_records(ROOT / "data" / "results")
-    return {identity(record.config): record.result for record in records if record.result}
+    return {identity(record.config): record for record in records if record.result}
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,15 @@ class Row:
     changes: dict[str, Any] = field(default_factory=dict)
     preset: str = "lesson"
 
-    def results(self) -> list[Result]:
+    def records(self) -> list[Record]:
         configs = (configure(self.method, self.preset, self.changes | {"seed": seed}) for seed in SEEDS[self.preset])
         keys = [identity(config) for config in configs]
         if any(key not in recorded() for key in keys):
             raise SystemExit(f"{self.label} at {self.preset} lacks a record. Run its sweep from data/sweeps.")
         return [recorded()[key] for key in keys]
+
+    def results(self) -> list[Result]:
+        return [record.result for record in self.records() if record.result]
 
 
 def rows(methods: str, preset: str = "lesson", **changes: Any) -> list[Row]:
@@ -49,13 +53,13 @@ def dualnet_rows(rivals: str, preset: str = "lesson", **changes: Any) -> list[Ro
     return [*rows(rivals, preset, **changes), control, *rows("dualnet", preset, **changes)]
 
 
-def online_rows(rivals: str, setting: str) -> list[Row]:
-    stale = with_label("stale soft labels", rows("dualnet", setting=setting, stale_soft_labels=True))
+def online_rows(rivals: str, setting: str, variants: Sequence[Row] = ()) -> list[Row]:
     return [
         Row("no memory", "er", {"setting": setting, "memory_size": 0}),
         *dualnet_rows(rivals, setting=setting),
-        *(stale if setting == "task_free" else []),
+        *variants,
         *with_label("augmented", rows(rivals, setting=setting, augment=True)),
+        *with_label("many epochs", rows("derpp dualnet", setting=setting, epochs=20, patience=3)),
         *rows("offline", setting=setting),
         *with_label("augmented", rows("offline", setting=setting, augment=True)),
     ]
@@ -66,13 +70,13 @@ def scarce_rows(rivals: str, fraction: float, preset: str = "lesson") -> list[Ro
 
 
 HEADLINE = rows("finetune lump cassle c2asr multitask", "laptop")
+STALE = with_label("stale soft labels", rows("dualnet", setting="task_free", stale_soft_labels=True))
 TWO_NETWORKS = [
-    Row(f"`offline`, two networks{note}", "offline", {"network": "fast_slow", **changes})
-    for note, changes in {
-        "": {},
-        ", augmented": {"augment": True},
-        ", augmented, both losses": {"augment": True, "self_supervised": True},
-    }.items()
+    *with_label("two networks", rows("offline", network="fast_slow")),
+    *with_label("two networks, augmented", rows("offline", network="fast_slow", augment=True)),
+    *with_label(
+        "two networks, augmented, both losses", rows("offline", network="fast_slow", augment=True, self_supervised=True)
+    ),
 ]
 TABLES = {
     "headline": HEADLINE,
@@ -81,12 +85,22 @@ TABLES = {
         Row("`c2asr`, random selection", "c2asr", {"stability_selection": False}, "laptop"),
         Row("`c2asr`, no repulsion", "c2asr", {"repulsion": False}, "laptop"),
         Row("`c2asr`, rehearsal for L_C", "c2asr", {"continuity_weight": 0, "replay_in_ssl": True}, "laptop"),
+        Row("`finetune`, bf16", "finetune", {"precision": "bf16"}, "laptop"),
     ],
     "laptop-task-free": dualnet_rows("er derpp", "laptop", setting="task_free"),
     "laptop-task-aware": dualnet_rows("er derpp", "laptop") + scarce_rows("er", 0.1, "laptop"),
     "self-supervised": rows("finetune pnn si der lump cassle c2asr multitask"),
+    "objectives": [
+        row
+        for objective, name in {"moco": "MoCo", "byol": "BYOL", "simsiam": "SimSiam"}.items()
+        for row in with_label(name, rows("finetune lump cassle c2asr", objective=objective))
+    ],
     "supervised": rows("finetune pnn si agem gss der multitask", objective="supervised"),
-    "task-free": online_rows("er derpp", "task_free"),
+    "task-free": online_rows("er derpp", "task_free", STALE),
     "task-aware": online_rows("er derpp ctn", "task_aware") + TWO_NETWORKS,
     "scarce": scarce_rows("er derpp ctn", 0.1) + scarce_rows("er derpp ctn", 0.25),
+}
+TRANSFER = {
+    "Without labels (%)": rows("finetune si der lump cassle c2asr multitask", stop_after=2),
+    "With labels (%)": rows("finetune si agem gss der multitask", objective="supervised", stop_after=2),
 }

@@ -4,14 +4,21 @@ python -m scripts.summarise_results
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 
-from c2asr_lib import claims, plots
+from c2asr_lib import Learner, claims, plots
+from c2asr_lib.data import Task, load_stream
+from c2asr_lib.evaluate import Scores
 from c2asr_lib.files import write_atomically
+from c2asr_lib.records import Record
 from c2asr_lib.report.content import measure
 from c2asr_lib.results import CONTROLS
+from c2asr_lib.runner import build_learner
+from c2asr_lib.scoring import controls
+from c2asr_lib.transfer import read_target
 
-from .result_tables import ROOT, TABLES
+from .result_tables import ROOT, TABLES, TRANSFER
 
 PAGES = (ROOT / "README.md", ROOT / "docs" / "results.md")
 COLUMNS = {
@@ -27,10 +34,10 @@ def mean_and_deviation(values: Sequence[float | None]) -> str:
     return text.replace("-", "−")
 
 
-def table(name: str) -> str:
+def scores(name: str) -> list[list[str]]:
     first = TABLES[name][0].results()
     scorer = first[0].config.scorer
-    lines = [["Measured", *COLUMNS[scorer].values(), "Seeds"], ["---"] * 5]
+    lines = [["Measured", *COLUMNS[scorer].values(), "Seeds"]]
     for row in TABLES[name]:
         runs = row.results()
         cells = [mean_and_deviation([getattr(run, metric) for run in runs]) for metric in COLUMNS[scorer]]
@@ -42,7 +49,34 @@ def table(name: str) -> str:
         pooled = mean_and_deviation([run.all_class_baselines[key] for run in first])
         cells = [label, within, "–", pooled] if scorer == "knn" else [f"kNN, {label}", within, "–", "–"]
         lines.append([*cells, str(len(first))])
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    return lines
+
+
+def transfer_controls(record: Record) -> dict[str, Scores]:
+    """An evaluation stores no controls, and these need no training."""
+    config, (evaluation,) = record.config, record.evaluations
+    train, test, _ = read_target(evaluation.protocol.target, config, None)
+    untrained = build_learner(Learner, config, load_stream(config, None).spec)
+    return controls(untrained, [Task(tuple(train.labels.unique().tolist()), train, test)])
+
+
+def transfer() -> list[list[str]]:
+    """A line for each method, and a column for each kind of training."""
+    cells: dict[str, dict[str, str]] = defaultdict(lambda: dict.fromkeys(TRANSFER, "–"))
+    for column, rows in TRANSFER.items():
+        for row in rows:
+            accuracies = [score.knn_accuracy for record in row.records() for score in record.evaluations]
+            cells[row.label] |= {column: mean_and_deviation(accuracies), "Seeds": str(len(accuracies))}
+    trials = [transfer_controls(record) for record in next(iter(TRANSFER.values()))[0].records()]
+    for key, label in CONTROLS.items():
+        score = mean_and_deviation([trial[key].all_classes for trial in trials])
+        cells[label] |= {next(iter(TRANSFER)): score, "Seeds": str(len(trials))}
+    return [["Measured", *TRANSFER, "Seeds"], *([label, *line.values()] for label, line in cells.items())]
+
+
+def table(name: str) -> str:
+    heading, *lines = transfer() if name == "transfer" else scores(name)
+    return "".join(f"| {' | '.join(line)} |\n" for line in [heading, ["---"] * len(heading), *lines])
 
 
 def with_current_tables(page: str) -> str:
