@@ -1,0 +1,84 @@
+"""Today's code against what release 63ca45c did and stored."""
+
+import json
+import lzma
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+import torch
+from release import pins
+
+import c2asr_lib as cl
+
+PINNED = Path(__file__).with_name("63ca45c")
+RELEASED_METHODS = "finetune multitask c2asr lump cassle si der pnn agem gss dualnet er derpp ctn offline"
+
+each_method = pytest.mark.parametrize("method", RELEASED_METHODS.split())
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("release")
+    with tarfile.open(PINNED / "runs.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+def stored_result(runs, method):
+    return json.loads((runs / "finished" / method / "result.json").read_text(encoding="utf-8"))
+
+
+def assert_trained_alike(result, runs, method):
+    """To within another processor's rounding. Other batches or views move a loss much further."""
+    stored = stored_result(runs, method)
+    assert result.updates == stored["updates"]
+    for epoch, pinned in zip(result.history, stored["history"], strict=True):
+        assert {name: epoch[name] for name in pinned} == pytest.approx(pinned, rel=2e-3, abs=2e-3)
+
+
+@each_method
+def test_a_tiny_run_has_the_releases_losses(method, runs):
+    assert_trained_alike(pins.tiny_run(method, None), runs, method)
+
+
+@each_method
+def test_a_run_that_the_release_paused_is_finished(method, runs, tmp_path, caplog):
+    out = shutil.copytree(runs / "paused" / method, tmp_path / method)
+    assert_trained_alike(pins.tiny_run(method, out), runs, method)
+    assert "Carrying on after step" in caplog.text
+    assert "Cannot restore" not in caplog.text
+
+
+@each_method
+def test_a_run_that_the_release_finished_opens_whole_and_is_not_repeated(method, runs, caplog):
+    out, stored = runs / "finished" / method, stored_result(runs, method)
+    result = pins.tiny_run(method, out)
+    assert "already holds this run" in caplog.text
+    assert stored.pop("config").items() <= result.config.model_dump().items()
+    del stored["format_version"]
+    assert {name: getattr(result, name) for name in stored} == stored
+
+    weights = torch.load(out / "encoder.pt", weights_only=True)["weights"]
+    torch.testing.assert_close(result.encoder.trunk.state_dict(), weights, rtol=0, atol=0)
+    assert cl.load_encoder(out)(torch.rand(2, 1, 28, 28)).shape == (2, 16)
+
+
+@each_method
+def test_settings_resolve_as_they_did(method):
+    cases = [case for case in json.loads(lzma.open(PINNED / "settings.json.xz").read()) if case[0] == method]
+    assert len(cases) == 270
+    for _, preset, changes, pinned in cases:
+        today = pins.resolved(method, preset, changes)
+        if pinned is None:
+            assert today is None, (preset, changes)
+        else:
+            assert {key: today[key] for key in pinned} == pinned, (preset, changes)
+
+
+def test_every_command_keeps_its_flags():
+    today = pins.flags()
+    for command, pinned in json.loads((PINNED / "flags.json").read_text(encoding="utf-8")).items():
+        assert {flag: today[command].get(flag) for flag in pinned} == pinned, command
+        assert [flag for flag, rule in today[command].items() if rule["required"] and flag not in pinned] == []
