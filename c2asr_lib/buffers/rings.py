@@ -21,6 +21,7 @@ class TaskRings(Memory):
         self.register_buffer("offered", torch.zeros(spec.tasks, dtype=torch.long))
 
     def add(self, batch: Batch) -> None:
+        batch = batch.to(self.images.device)  # an extra column may be on the CPU, where the device's rows cannot index
         if batch.task is None:
             raise KitError("TaskRings needs each image's task. Use setting=task_aware, or a Reservoir.")
         for task in batch.task.unique().tolist() if self.ring_size else ():

@@ -67,7 +67,8 @@ def test_a_run_that_the_release_finished_opens_whole_and_is_not_repeated(method,
 
 @each_method
 def test_settings_resolve_as_they_did(method):
-    cases = [case for case in json.loads(lzma.open(PINNED / "settings.json.xz").read()) if case[0] == method]
+    every_case = json.loads(lzma.decompress((PINNED / "settings.json.xz").read_bytes()))
+    cases = [case for case in every_case if case[0] == method]
     assert len(cases) == 270
     for _, preset, changes, pinned in cases:
         today = pins.resolved(method, preset, changes)

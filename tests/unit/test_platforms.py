@@ -1,4 +1,4 @@
-"""The rules of Apple's MPS and of Windows, enforced on whichever machine runs the tests."""
+"""The rules of CUDA, Apple's MPS and Windows, enforced on whichever machine runs the tests."""
 
 import ast
 import errno
@@ -13,7 +13,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from helpers import TINY
+from helpers import SPEC, TINY, numbered
 from resume_helpers import BRIEF_FLAGS, run
 from sweep_helpers import results_in, write_sweep
 from torch.overrides import TorchFunctionMode
@@ -21,6 +21,7 @@ from torch.utils._pytree import tree_leaves
 
 import c2asr_lib as cl
 from c2asr_lib import cli, locks
+from c2asr_lib.buffers import Reservoir, TaskRings
 from c2asr_lib.commands import sweeping
 from c2asr_lib.configure import configure
 from c2asr_lib.data import Augment, load_stream
@@ -34,25 +35,30 @@ PACKAGE = Path(cl.__file__).parent
 SOURCES = [*PACKAGE.rglob("*.py"), PACKAGE.parent / "kit.py"]
 
 
-class NoFloat64OnTheDevice(TorchFunctionMode):
-    """A tensor counts as the device's unless it came from `.cpu()`, from a call that names no device, or from such."""
+def on_host(tensors):
+    return all(getattr(tensor, "on_host", False) for tensor in tensors)
+
+
+class DeviceRules(TorchFunctionMode):
+    """No float64 on the device, and no indexing of a host's tensor by rows on the device.
+
+    A tensor counts as the device's unless it came from `.cpu()`, from a call that names no device, or from such.
+    """
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         result, given = function(*args, **kwargs or {}), tree_leaves((args, kwargs))
-        if not isinstance(result, torch.Tensor):
-            return result
+        tensors = [value for value in given if isinstance(value, torch.Tensor)]
+        if function is torch.Tensor.__getitem__:
+            tensors, rows = tensors[:1], tensors[1:]
+            if on_host(tensors) and not on_host(rows):
+                raise TypeError("a tensor on the host would be indexed by rows on the device")
         if function is torch.Tensor.cpu:
             result = result.clone()  # on a real device, the original stays where it is
-            result.on_host = True
-        elif any(isinstance(value, torch.device) for value in given):
-            result.on_host = False
-        else:
-            tensors = [value for value in given if isinstance(value, torch.Tensor)]
-            if function is torch.Tensor.__getitem__:
-                tensors = tensors[:1]
-            result.on_host = all(getattr(tensor, "on_host", False) for tensor in tensors)
-        if result.dtype == torch.float64 and not result.on_host:
-            raise TypeError(f"{function.__name__} would put float64 on the device")
+        stays = on_host(tensors) and not any(isinstance(value, torch.device) for value in given)
+        for made in (value for value in tree_leaves(result) if isinstance(value, torch.Tensor)):
+            made.on_host = function is torch.Tensor.cpu or stays
+            if made.dtype == torch.float64 and not made.on_host:
+                raise TypeError(f"{function.__name__} would put float64 on the device")
         return result
 
 
@@ -61,8 +67,8 @@ class NoFloat64OnTheDevice(TorchFunctionMode):
     [*((name, {}) for name in METHODS), *(("finetune", {"objective": name}) for name in OBJECTIVES)],
     ids=str,
 )
-def test_no_float64_would_reach_an_mps_device(method, changes):
-    with NoFloat64OnTheDevice():
+def test_every_method_keeps_the_rules_of_cuda_and_mps(method, changes):
+    with DeviceRules():
         result = run(method, None, stop_after=2, epochs=1, **changes)
     assert torch.float64 not in {value.dtype for value in result.learner.state_dict().values()}
 
@@ -80,8 +86,16 @@ def test_that_check_catches_float64(slip):
         def loss(self, batch, progress):
             return {"ssl": slip(super().loss(batch, progress)["ssl"])}
 
-    with NoFloat64OnTheDevice(), pytest.raises(TypeError, match="float64 on the device"):
+    with DeviceRules(), pytest.raises(TypeError, match="float64 on the device"):
         run(Careless, None)
+
+
+@pytest.mark.parametrize("kind", [Reservoir, TaskRings])
+def test_a_memory_takes_a_batch_on_the_device_with_an_extra_column_on_the_host(kind):
+    memory, batch = kind(6, SPEC, extra={"weight": ()}), numbered(2)
+    with DeviceRules():
+        memory.add(batch.to(torch.device("cpu")).with_extra(weight=torch.tensor([5.0, 7.0])))
+    assert memory.contents().extra["weight"].tolist() == [5, 7]
 
 
 def test_a_stream_and_its_views_survive_the_pickling_of_spawn():
