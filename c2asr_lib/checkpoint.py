@@ -11,8 +11,8 @@ from typing import Any, Literal
 import torch
 
 from .errors import KitError
-from .files import atomic_file, cannot_save
-from .locks import is_busy
+from .support.files import atomic_file, cannot_save
+from .support.locks import is_busy
 
 __all__ = ["CHECKPOINT_FILE", "Checkpoint", "Journal", "Keeper", "is_busy"]
 

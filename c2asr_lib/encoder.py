@@ -17,12 +17,12 @@ from .data import Batch, Task
 from .data.image_ops import greyscale
 from .errors import KitError, notice
 from .evaluate import extract
-from .files import write_atomically
-from .hardware import private_randomness
 from .learner import Learner
-from .limits import OverLimit, check_archive
 from .models import Backbone, Column, FastSlow, Shape, Trunk, evaluating
 from .results import ENCODER_FILE
+from .support.files import write_atomically
+from .support.hardware import private_randomness
+from .support.limits import OverLimit, check_archive
 
 FORMAT_VERSION = 1
 

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from .config import Checked, Config
 from .data import Batch, Spec
-from .hardware import find_device, find_precision
 from .objectives import OBJECTIVES, Objective
+from .support.hardware import find_device, find_precision
 
 Terms = dict[str, Tensor]
 Grid = Mapping[str, Sequence[Any]]

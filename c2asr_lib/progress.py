@@ -13,9 +13,9 @@ from tqdm import tqdm
 from .config import Config
 from .data import Stream
 from .errors import notice
-from .hardware import private_randomness
 from .learner import Learner, Terms
 from .runner import Event, Plan
+from .support.hardware import private_randomness
 
 LOG_FILE = "run.log"
 

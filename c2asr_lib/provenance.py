@@ -11,7 +11,7 @@ import torch
 from . import __version__
 from .config import Config
 from .data import Stream
-from .hardware import find_device, find_precision
+from .support.hardware import find_device, find_precision
 
 DATA = "data_digest"
 

@@ -16,8 +16,8 @@ from pydantic import Field
 
 from .config import PROTOCOL, Checked, Config
 from .errors import KitError
-from .files import portable_name, write_atomically
 from .results import FILE_NAME, Result
+from .support.files import portable_name, write_atomically
 
 DIVERGED_FILE = "diverged.json"
 PLANNED_FILE = "planned.json"

@@ -9,10 +9,10 @@ from .data import DATASETS, load_stream
 from .encoder import load_encoder
 from .errors import Diverged, KitError, Paused
 from .experiments import as_met_by, run
-from .files import writable_folder
 from .provenance import DATA, digest
 from .records import DIVERGED_FILE, Divergence, Record, Target, find_records, stream_key
 from .results import FILE_NAME, Result, show
+from .support.files import writable_folder
 from .tables import PlannedRun, identity
 from .tables.plan import EMBEDDED
 from .transfer import evaluate, read_target

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from . import metrics
 from .config import Config
 from .errors import KitError
-from .files import write_atomically
+from .support.files import write_atomically
 
 FORMAT_VERSION = 1
 FILE_NAME = "result.json"

@@ -11,9 +11,9 @@ from .checkpoint import CHECKPOINT_FILE, Checkpoint, Keeper
 from .data import Batch, Stream
 from .early_stopping import EarlyStopping
 from .errors import Diverged, KitError, notice
-from .hardware import reseed
 from .learner import Learner
 from .state import Capture, Mismatch, Restore
+from .support.hardware import reseed
 
 _HOOKS = ("begin_task", "begin_epoch", "end_task")  # in the order of their calls
 

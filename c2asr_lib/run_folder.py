@@ -8,10 +8,10 @@ from typing import Any
 
 from .checkpoint import CHECKPOINT_FILE, Checkpoint
 from .errors import Busy, Diverged, KitError, notice
-from .files import cannot_save, remove_partial_files, writable_folder
-from .locks import LOCK_FILE, holding
 from .provenance import DATA, differences
 from .results import ENCODER_FILE, FILE_NAME, Result
+from .support.files import cannot_save, remove_partial_files, writable_folder
+from .support.locks import LOCK_FILE, holding
 
 _WAY_OUT = f"choose another folder, or delete its {CHECKPOINT_FILE} to give that run up."
 

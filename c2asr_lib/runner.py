@@ -17,10 +17,10 @@ from .config import Config
 from .data import Spec, Stream, batch_rows, batches_per_epoch
 from .early_stopping import EarlyStopping
 from .errors import Diverged, KitError, Paused
-from .hardware import find_device, private_randomness, reseed
 from .learner import Learner, Terms
 from .results import Result
 from .resuming import Hooks, Resumable
+from .support.hardware import find_device, private_randomness, reseed
 
 Kind = Literal["started", "step", "epoch", "trained", "scored"]
 

@@ -18,11 +18,11 @@ from .data.image_ops import greyscale
 from .encoder import ImageEncoder, load_encoder
 from .errors import KitError, notice
 from .evaluate import IMAGES_PER_PASS, percent_correct
-from .files import writable_folder
-from .hardware import find_device
 from .metrics import knn_predict
 from .records import Evaluation, Probe, Protocol, Target, fingerprint
 from .results import Result, show
+from .support.files import writable_folder
+from .support.hardware import find_device
 
 _VALUES_PER_MAP = 2**24  # 64 MB in the network's largest feature map, of which a pass holds several
 _PROBE_INVERSE_PENALTY, _PROBE_ITERATIONS = 1.0, 200

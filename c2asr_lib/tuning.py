@@ -9,10 +9,10 @@ from typing import Any
 from .configure import Method, configure, find_method
 from .errors import Diverged, KitError
 from .experiments import run
-from .files import writable_folder
 from .learner import Grid
 from .records import find_records
 from .results import FILE_NAME, Result, show
+from .support.files import writable_folder
 from .tables import PlannedRun, identity
 
 SEEDS = (0, 1, 2)

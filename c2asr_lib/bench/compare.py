@@ -16,7 +16,7 @@ import psutil
 import torch
 
 from .. import __version__
-from ..hardware import find_device, find_precision
+from ..support.hardware import find_device, find_precision
 from .cases import CASES, Case
 from .process import Crashed, Remote
 

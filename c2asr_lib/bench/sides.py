@@ -17,7 +17,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from ..allocator import reuse_large_blocks
 from ..data import batch_rows
-from ..hardware import find_device, reseed
+from ..support.hardware import find_device, reseed
 from .cases import Case
 from .loading import Loaded, start_loader
 from .plain import LOOPS, PROGRESS

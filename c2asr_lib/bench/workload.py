@@ -6,8 +6,8 @@ import torch
 
 from ..configure import configure, find_method
 from ..data import Batch, Spec, find_dataset, split_classes
-from ..hardware import generator
 from ..runner import build_learner
+from ..support.hardware import generator
 from .cases import Case
 
 _STORED_SHAPES = {"digits_fashion": (1, 28, 28), "cifar10": (3, 32, 32), "cifar100": (3, 32, 32)}

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import KitError, notice
-from ..files import bundled
 from ..intervals import paired_interval
 from ..records import find_records
 from ..report.groups import group_runs
+from ..support.files import bundled
 from .catalogue import CLAIMS, Claim
 from .findings import Finding, Findings
 from .matching import Candidate, comparisons, shared_seeds

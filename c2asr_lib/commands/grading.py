@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..errors import KitError
-from ..files import writable_folder
+from ..support.files import writable_folder
 from .arguments import Commands, add_parser, say
 
 

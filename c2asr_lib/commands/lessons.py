@@ -6,7 +6,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
-from ..course import copy_course
+from ..support.course import copy_course
 from .arguments import Commands, add_parser, parse_settings, say
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import KitError
-from ..files import writable_folder, write_atomically
+from ..support.files import writable_folder, write_atomically
 from .arguments import Commands, add_parser, add_set_flag, parse_settings
 
 if TYPE_CHECKING:

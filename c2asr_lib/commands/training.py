@@ -2,15 +2,7 @@
 
 import argparse
 
-from .arguments import (
-    Commands,
-    add_command,
-    add_run_flags,
-    parse_seeds,
-    parse_settings,
-    say,
-    settings_with_flags,
-)
+from .arguments import Commands, add_command, add_run_flags, parse_seeds, parse_settings, say, settings_with_flags
 from .signals import stop_on_signals
 
 

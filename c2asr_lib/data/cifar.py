@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from ..errors import KitError
-from ..limits import check_memory
+from ..support.limits import check_memory
 from .batch import Batch, Splits
 from .download import Archive, default_data_dir, fetch
 from .pickles import read_plain_pickle

@@ -13,7 +13,7 @@ from typing import IO
 import numpy as np
 
 from ..errors import KitError
-from ..limits import check_archive
+from ..support.limits import check_archive
 from .batch import Splits
 from .decoded import Contents, batch_of, decode_files, decode_once, longer_side
 from .dualnet_lists import listed_rows

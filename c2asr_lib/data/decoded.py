@@ -20,8 +20,8 @@ from PIL import Image, UnidentifiedImageError
 from tqdm import tqdm
 
 from ..errors import KitError
-from ..files import write_atomically
-from ..limits import check_pixels
+from ..support.files import write_atomically
+from ..support.limits import check_pixels
 from .batch import Batch
 from .download import CACHE_ADVICE, cache_folder
 from .on_disk import ImagesOnDisk

@@ -17,8 +17,8 @@ from platformdirs import user_cache_path
 from tqdm import tqdm
 
 from ..errors import KitError
-from ..files import writable_folder
-from ..limits import check_archive
+from ..support.files import writable_folder
+from ..support.limits import check_archive
 from .reading import reading
 
 CACHE_ADVICE = "Make room there, or set the environment variable C2ASR_CACHE_DIR to another folder."

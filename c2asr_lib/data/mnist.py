@@ -13,7 +13,7 @@ import torch
 import torch.nn.functional as F
 
 from ..errors import KitError
-from ..limits import check_archive, check_memory
+from ..support.limits import check_archive, check_memory
 from .batch import Batch, Splits
 from .download import Download, default_data_dir, fetch_file
 from .reading import checked_labels, not_found, places, reading, size_notes

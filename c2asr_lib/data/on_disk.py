@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..hardware import CPU
+from ..support.hardware import CPU
 
 Rows = Tensor | slice | list[int]
 

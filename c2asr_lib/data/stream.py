@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..config import Config, read_groups
 from ..errors import KitError, notice
-from ..hardware import generator
+from ..support.hardware import generator
 from .batch import UNLABELLED, Batch, Spec, Splits
 from .datasets import Dataset, find_dataset, whole_dataset
 from .embedded import displace

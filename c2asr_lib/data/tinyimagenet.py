@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import KitError
-from ..limits import check_archive
+from ..support.limits import check_archive
 from .batch import Splits
 from .decoded import Contents, batch_of, decode_once, in_parallel, open_image, resized
 from .download import Download, default_data_dir, fetch_file

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..errors import Busy, KitError
-from ..files import writable_folder
-from ..locks import holding
 from ..records import DIVERGED_FILE, FAILED_FILE, PLANNED_FILE, Divergence, Failure, Plan
 from ..report.content import printable
 from ..reproduce import Job, find_jobs
 from ..results import show
+from ..support.files import writable_folder
+from ..support.locks import holding
 from .worker import Order
 
 

@@ -16,9 +16,9 @@ import psutil
 import torch
 
 from ..errors import Interrupted, KitError, notice
-from ..hardware import find_device
 from ..progress import LOG_FILE
 from ..reproduce import Job
+from ..support.hardware import find_device
 from .ledger import Ledger
 from .worker import Order, work, work_locally
 

@@ -9,9 +9,9 @@ from ..config import Checked, Config
 from ..configure import configure, find_method
 from ..data import split_classes
 from ..errors import KitError, look_up, unknown
-from ..files import portable_name
 from ..methods import METHODS
 from ..records import Target, comparable, settings_digest
+from ..support.files import portable_name
 from .catalogue import OUT_OF_DISTRIBUTION, TABLES, Row, Table
 
 FIRST_SEED = 10  # well clear of the seeds that tuning uses

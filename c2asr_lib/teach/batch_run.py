@@ -16,9 +16,9 @@ from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 
-from ..course import bundled_lessons
 from ..errors import KitError, unknown
-from ..files import writable_folder, write_atomically
+from ..support.course import bundled_lessons
+from ..support.files import writable_folder, write_atomically
 from .book import Book
 from .lesson import Lesson
 from .outputs import tidy

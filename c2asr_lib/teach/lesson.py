@@ -13,13 +13,13 @@ from ..data import Augment, Batch, Stream, load_stream, split_classes
 from ..errors import KitError, notice, unknown
 from ..evaluate import extract
 from ..experiments import run
-from ..files import writable_folder, write_atomically
 from ..learner import Learner
 from ..methods import METHODS
 from ..models import evaluating
 from ..online.protocol import strong_view
 from ..results import Result, summary_table
 from ..runner import build_learner
+from ..support.files import writable_folder, write_atomically
 from .checking import report
 from .exercises.exercise import Function
 from .parameters import METHOD_KEYS, convert, injected

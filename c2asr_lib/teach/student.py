@@ -5,7 +5,7 @@ from pathlib import Path
 
 import nbformat
 
-from ..files import writable_folder, write_atomically
+from ..support.files import writable_folder, write_atomically
 
 
 def blanked(source: str) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import nbformat
 
-from ..files import bundled, write_atomically
+from ..support.files import bundled, write_atomically
 from .outputs import tidy
 from .student import sync_student_copies
 

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from c2asr_lib import cli
-from c2asr_lib.files import bundled
+from c2asr_lib.support.files import bundled
 from c2asr_lib.teach.exercises import EXERCISES
 from c2asr_lib.teach.grading import process
 

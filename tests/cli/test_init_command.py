@@ -8,7 +8,8 @@ from pathlib import Path
 import nbformat
 import pytest
 
-from c2asr_lib import cli, course
+from c2asr_lib import cli
+from c2asr_lib.support import course
 
 ROOT = Path(__file__).parents[2]
 LESSON = "04_buffer_updates.ipynb"

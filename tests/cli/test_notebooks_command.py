@@ -9,7 +9,8 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
-from c2asr_lib import cli, course
+from c2asr_lib import cli
+from c2asr_lib.support import course
 from c2asr_lib.teach import batch_run
 
 PARAMETERS = "preset = 'lesson'\nseed = 0\ndevice = None\nout_dir = None\ndata_dir = None\noverrides = {}"

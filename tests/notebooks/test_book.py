@@ -7,7 +7,7 @@ import pytest
 from bs4 import BeautifulSoup
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
-from c2asr_lib import course
+from c2asr_lib.support import course
 from c2asr_lib.teach.book import Book, binding
 from c2asr_lib.teach.outputs import tidy
 

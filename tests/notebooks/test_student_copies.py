@@ -8,7 +8,7 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
-from c2asr_lib.files import bundled
+from c2asr_lib.support.files import bundled
 from c2asr_lib.teach.exercises import EXERCISES, exercises_of
 from c2asr_lib.teach.student import sync_student_copies
 

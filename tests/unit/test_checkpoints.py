@@ -17,9 +17,10 @@ from resume_helpers import contents, outcome, pause, run, run_and_wait, start_pr
 from torch import nn
 
 import c2asr_lib as cl
-from c2asr_lib import checkpoint, experiments, locks, scoring
+from c2asr_lib import checkpoint, experiments, scoring
 from c2asr_lib.checkpoint import Checkpoint, is_busy
 from c2asr_lib.errors import Busy, Diverged, Paused
+from c2asr_lib.support import locks
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "checkpoint-v1.pt"
 

@@ -6,8 +6,8 @@ from helpers import TINY, write_cifar
 from torch import nn
 
 import c2asr_lib as cl
-from c2asr_lib import files
 from c2asr_lib.objectives import OBJECTIVES
+from c2asr_lib.support import files
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 QUICK = TINY | {"epochs": 1, "stop_after": 2, "progress": False}

@@ -11,9 +11,10 @@ import numpy as np
 import psutil
 import pytest
 
-from c2asr_lib import KitError, limits, load_encoder
+from c2asr_lib import KitError, load_encoder
 from c2asr_lib.data import DATASETS
 from c2asr_lib.data.pickles import read_plain_list, read_plain_pickle
+from c2asr_lib.support import limits
 
 ROOT = Path(__file__).parents[2]
 V2 = {"memory.max": "5000", "memory.current": "3000", "memory.stat": "anon 9\nactive_file 100\ninactive_file 20"}

@@ -20,15 +20,16 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 import c2asr_lib as cl
-from c2asr_lib import cli, locks
+from c2asr_lib import cli
 from c2asr_lib.buffers import Reservoir, TaskRings
 from c2asr_lib.commands import sweeping
 from c2asr_lib.configure import configure
 from c2asr_lib.data import Augment, load_stream
 from c2asr_lib.errors import Busy
-from c2asr_lib.files import portable_name
 from c2asr_lib.methods import METHODS
 from c2asr_lib.objectives import OBJECTIVES
+from c2asr_lib.support import locks
+from c2asr_lib.support.files import portable_name
 from c2asr_lib.sweeps import local
 
 PACKAGE = Path(cl.__file__).parent

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import PIL
 
-from ...files import portable_name
-from ...limits import check_memory
+from ...support.files import portable_name
+from ...support.limits import check_memory
 from ..decoded import Contents, counting, decode_latest, in_parallel
 from .listing import Entry, printable
 from .pixels import BadImage, decode, longer_side, strict_pillow

@@ -9,8 +9,8 @@ from contextlib import contextmanager, nullcontext, suppress
 import numpy as np
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
-from ... import limits
 from ...errors import KitError
+from ...support import limits
 from ..decoded import resized
 from .listing import UNREAD_SUFFIXES, printable
 

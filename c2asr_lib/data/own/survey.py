@@ -11,7 +11,7 @@ import numpy as np
 
 from ...config import Config
 from ...errors import KitError, notice
-from ...hardware import derive_seed
+from ...support.hardware import derive_seed
 from ..batch import Batch, Splits
 from ..decoded import batch_of
 from .cache import Decoded, decode_entries

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...errors import KitError
-from ...limits import check_memory
+from ...support.limits import check_memory
 from .listing import SPLITS, composed, is_picture, some_of
 
 # In order of preference, and without case, spaces or punctuation.

@@ -9,9 +9,9 @@ from pathlib import Path
 import nbformat
 from filelock import FileLock
 
-from ...course import docs_pages
 from ...errors import KitError
-from ...files import writable_folder, write_atomically
+from ...support.course import docs_pages
+from ...support.files import writable_folder, write_atomically
 from .pages import docs_page, fill, lesson_page
 
 _MARK = '<meta name="generator" content="c2asr book 1">'  # as in page.html.j2; the number is the format's version

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...errors import KitError, notice
-from ...files import bundled
 from ...report.content import printable
+from ...support.files import bundled
 from ..exercises import EXERCISES, exercises_of
 
 _SYSTEM_FOLDERS = {"__macosx", "__pycache__", "$recycle.bin", "system volume information", "lost+found"}

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from ... import __version__
 from ...errors import KitError
-from ...files import write_atomically
 from ...report.content import printable
 from ...report.formats import no_formula
+from ...support.files import write_atomically
 from ..exercises import EXERCISES, exercises_of
 from .handed_in import find_notebooks, lesson_of, read_code
 from .marking import Mark

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 
-from .errors import KitError
+from ..errors import KitError
 
 MAX_PIXELS = 300_000_000  # the largest phone photographs have 200 million
 MAX_ARCHIVE_BYTES = 32_000_000_000  # the largest benchmark, CORe50, unpacks to 8 GB

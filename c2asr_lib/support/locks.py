@@ -14,7 +14,7 @@ from weakref import WeakSet
 
 import psutil
 
-from .errors import Busy, KitError, notice
+from ..errors import Busy, KitError, notice
 
 LOCK_FILE = ".lock"
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import torch
 
-from .errors import KitError
+from ..errors import KitError
 
 CPU = torch.device("cpu")
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
-from .errors import KitError
+from ..errors import KitError
 from .files import bundled, writable_folder
 
 Outcome = Literal["copied", "same", "kept"]

@@ -10,12 +10,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from .errors import KitError
+from ..errors import KitError
 
 
 def bundled(folder: str) -> Path:
     """`data` or `notebooks`: inside the package when installed from a wheel, beside it in a checkout."""
-    package = Path(__file__).resolve().parent
+    package = Path(__file__).resolve().parents[1]
     packed = package / f"_{folder}"
     return packed if packed.is_dir() else package.parent / folder
 
