@@ -13,7 +13,7 @@ from . import __version__
 from .config import Config
 from .data import Batch, locate_dataset, split_classes
 from .data.batch import Splits
-from .data.datasets import Dataset, whole_dataset
+from .data.catalogue import Dataset, whole_dataset
 from .data.image_ops import greyscale
 from .encoder import ImageEncoder, load_encoder
 from .errors import KitError, notice

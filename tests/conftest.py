@@ -2,7 +2,7 @@ import pytest
 import torch
 from hypothesis import settings
 
-from c2asr_lib.data import cifar
+from c2asr_lib.data.sources import cifar
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")

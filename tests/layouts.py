@@ -7,7 +7,7 @@ import struct
 import numpy as np
 from PIL import Image
 
-from c2asr_lib.data import miniimagenet
+from c2asr_lib.data.sources import miniimagenet
 
 MINI_IDS = miniimagenet.VALIDATION_CLASSES + miniimagenet.CLASSES
 STEP = 20  # between two colours; far more than JPEG changes one

@@ -38,7 +38,7 @@ def check_data(args: argparse.Namespace) -> None:
         writable_folder(sheet.parent)
 
     from ..config import Config
-    from ..data.findings import examine
+    from ..data.own.check import examine
 
     findings = examine(Config.parse(settings | {"dataset": Path(args.path)}))
     print(json.dumps(findings.as_dict()) if args.json else findings.as_text(), flush=True)

@@ -2,7 +2,7 @@
 
 from .augment import Augment, mixup
 from .batch import UNLABELLED, Batch, Spec
-from .datasets import DATASETS, find_dataset, locate_dataset
+from .catalogue import DATASETS, find_dataset, locate_dataset
 from .stream import Stream, Task, batch_rows, batches_per_epoch, load_stream, split_classes
 
 __all__ = [

@@ -12,9 +12,9 @@ from ..config import Config, read_groups
 from ..errors import KitError, notice
 from ..support.hardware import generator
 from .batch import UNLABELLED, Batch, Spec, Splits
-from .datasets import Dataset, find_dataset, whole_dataset
-from .embedded import displace
+from .catalogue import Dataset, find_dataset, whole_dataset
 from .own.listing import composed, counted, printable, some_of
+from .sources.embedded import displace
 
 _EARLY_STOPPING_SHARE = 0.1
 

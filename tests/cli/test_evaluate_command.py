@@ -13,7 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import c2asr_lib as cl
 from c2asr_lib import cli, transfer
-from c2asr_lib.data import DATASETS, datasets
+from c2asr_lib.data import DATASETS, catalogue
 from c2asr_lib.data.batch import Splits
 
 
@@ -36,7 +36,7 @@ def evaluate(run_dir, dataset, *flags):
 def test_knn_agrees_with_scikit_learn_under_the_targets_normalisation(trained, run_dir, monkeypatch, capsys):
     embedded = DATASETS["digits_fashion"].read(None)
     train, test = (split[split.labels >= 10][::step] for split, step in ((embedded.train, 6), (embedded.test, 5)))
-    garments = datasets.Dataset(lambda folder: Splits(train, test), (), 5, 1, (0.2190,), (0.3318,))
+    garments = catalogue.Dataset(lambda folder: Splits(train, test), (), 5, 1, (0.2190,), (0.3318,))
     monkeypatch.setitem(DATASETS, "fashion_mnist", garments)
     before = (run_dir / "result.json").read_bytes()
     stored = evaluate(run_dir, "fashion_mnist")

@@ -13,7 +13,7 @@ from helpers import write_cifar
 from layouts import identify, write_cifar100
 
 from c2asr_lib import KitError
-from c2asr_lib.data import cifar
+from c2asr_lib.data.sources import cifar
 
 pytestmark = pytest.mark.usefixtures("small_cifar")
 

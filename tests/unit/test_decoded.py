@@ -9,7 +9,7 @@ import pytest
 from layouts import save_image
 
 from c2asr_lib import KitError
-from c2asr_lib.data.decoded import Contents, decode_files, decode_once
+from c2asr_lib.data.sources.decoded import Contents, decode_files, decode_once
 
 
 @pytest.fixture

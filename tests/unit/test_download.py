@@ -16,7 +16,8 @@ import layouts
 import pytest
 
 from c2asr_lib import KitError
-from c2asr_lib.data import DATASETS, cifar, mnist, svhn, tinyimagenet
+from c2asr_lib.data import DATASETS
+from c2asr_lib.data.sources import cifar, mnist, svhn, tinyimagenet
 from c2asr_lib.support import limits
 
 REQUESTS = {"cifar100": 1, "tinyimagenet": 1, "svhn": 2, "mnist": 4, "fashion_mnist": 4}

@@ -13,7 +13,7 @@ import pytest
 
 from c2asr_lib import KitError, load_encoder
 from c2asr_lib.data import DATASETS
-from c2asr_lib.data.pickles import read_plain_list, read_plain_pickle
+from c2asr_lib.data.sources.pickles import read_plain_list, read_plain_pickle
 from c2asr_lib.support import limits
 
 ROOT = Path(__file__).parents[2]

@@ -6,7 +6,8 @@ import pytest
 from layouts import identify, write_miniimagenet
 
 from c2asr_lib import KitError
-from c2asr_lib.data import DATASETS, miniimagenet
+from c2asr_lib.data import DATASETS
+from c2asr_lib.data.sources import miniimagenet
 
 DATASET = DATASETS["miniimagenet"]
 

@@ -6,7 +6,7 @@ import pytest
 from layouts import write_mnist
 
 from c2asr_lib import KitError
-from c2asr_lib.data import mnist
+from c2asr_lib.data.sources import mnist
 
 
 @pytest.fixture

@@ -13,8 +13,8 @@ from own_images import contents, counts, png_bytes, sixteen_bit_png, stream_of, 
 from PIL import Image, ImageFile
 
 from c2asr_lib import KitError
-from c2asr_lib.data import decoded
 from c2asr_lib.data.own import cache, pixels
+from c2asr_lib.data.sources import decoded
 from c2asr_lib.support import limits
 
 COLOUR = np.random.default_rng(0).integers(256, size=(8, 8, 3), dtype=np.uint8)

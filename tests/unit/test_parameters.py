@@ -10,7 +10,7 @@ from papermill.translators import PythonTranslator
 
 from c2asr_lib import Config, teach
 from c2asr_lib.configure import configure
-from c2asr_lib.data.download import default_data_dir
+from c2asr_lib.data.sources.download import default_data_dir
 from c2asr_lib.methods import METHODS
 from c2asr_lib.teach.parameters import convert
 

@@ -4,7 +4,8 @@ from helpers import write_cifar
 
 from c2asr_lib import Config, KitError
 from c2asr_lib.configure import configure
-from c2asr_lib.data import batches_per_epoch, embedded, load_stream, split_classes
+from c2asr_lib.data import batches_per_epoch, load_stream, split_classes
+from c2asr_lib.data.sources import embedded
 
 
 def lesson(**changes):

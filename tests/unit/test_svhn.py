@@ -4,7 +4,7 @@ from layouts import identify, write_svhn
 from scipy.io import savemat
 
 from c2asr_lib import KitError
-from c2asr_lib.data import svhn
+from c2asr_lib.data.sources import svhn
 
 
 @pytest.mark.parametrize("inner", ["", "SVHN"])

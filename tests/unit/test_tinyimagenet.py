@@ -5,7 +5,7 @@ import pytest
 from layouts import identify, save_image, write_tinyimagenet
 
 from c2asr_lib import KitError
-from c2asr_lib.data import tinyimagenet
+from c2asr_lib.data.sources import tinyimagenet
 
 
 @pytest.fixture(autouse=True)

@@ -13,7 +13,7 @@ import PIL
 
 from ...support.files import portable_name
 from ...support.limits import check_memory
-from ..decoded import Contents, counting, decode_latest, in_parallel
+from ..sources.decoded import Contents, counting, decode_latest, in_parallel
 from .listing import Entry, printable
 from .pixels import BadImage, decode, longer_side, strict_pillow
 

@@ -11,7 +11,7 @@ from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from ...errors import KitError
 from ...support import limits
-from ..decoded import resized
+from ..sources.decoded import resized
 from .listing import UNREAD_SUFFIXES, printable
 
 # Plain raster formats only. Pillow knows others, such as EPS, for which it would start another program.

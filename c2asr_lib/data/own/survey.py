@@ -13,7 +13,7 @@ from ...config import Config
 from ...errors import KitError, notice
 from ...support.hardware import derive_seed
 from ..batch import Batch, Splits
-from ..decoded import batch_of
+from ..sources.decoded import batch_of
 from .cache import Decoded, decode_entries
 from .listing import Listing, counted, printable
 from .source import list_source, refusal

@@ -12,9 +12,9 @@ from typing import IO
 
 import numpy as np
 
-from ..errors import KitError
-from ..support.limits import check_archive
-from .batch import Splits
+from ...errors import KitError
+from ...support.limits import check_archive
+from ..batch import Splits
 from .decoded import Contents, batch_of, decode_files, decode_once, longer_side
 from .dualnet_lists import listed_rows
 from .pickles import read_plain_list

@@ -19,12 +19,12 @@ from filelock import FileLock
 from PIL import Image, UnidentifiedImageError
 from tqdm import tqdm
 
-from ..errors import KitError
-from ..support.files import write_atomically
-from ..support.limits import check_pixels
-from .batch import Batch
+from ...errors import KitError
+from ...support.files import write_atomically
+from ...support.limits import check_pixels
+from ..batch import Batch
+from ..on_disk import ImagesOnDisk
 from .download import CACHE_ADVICE, cache_folder
-from .on_disk import ImagesOnDisk
 from .reading import reading
 
 T = TypeVar("T")

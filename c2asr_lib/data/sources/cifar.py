@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ..errors import KitError
-from ..support.limits import check_memory
-from .batch import Batch, Splits
+from ...errors import KitError
+from ...support.limits import check_memory
+from ..batch import Batch, Splits
 from .download import Archive, default_data_dir, fetch
 from .pickles import read_plain_pickle
 from .reading import checked_labels, not_found, reading, size_notes

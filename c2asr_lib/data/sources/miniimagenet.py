@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..errors import KitError
-from .batch import Splits
+from ...errors import KitError
+from ..batch import Splits
 from .decoded import Contents, batch_of, decode_files, decode_once, in_parallel, longer_side, resized
 from .dualnet_lists import listed_rows
 from .pickles import as_text, read_plain_pickle

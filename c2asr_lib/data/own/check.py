@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..config import Config, read_groups
-from ..errors import KitError
-from .own import Survey, printable, survey_of
-from .stream import split_classes
+from ...config import Config, read_groups
+from ...errors import KitError
+from ..stream import split_classes
+from . import Survey, printable, survey_of
 
 
 @dataclass(frozen=True)

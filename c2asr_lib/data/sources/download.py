@@ -16,9 +16,9 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 from tqdm import tqdm
 
-from ..errors import KitError
-from ..support.files import writable_folder
-from ..support.limits import check_archive
+from ...errors import KitError
+from ...support.files import writable_folder
+from ...support.limits import check_archive
 from .reading import reading
 
 CACHE_ADVICE = "Make room there, or set the environment variable C2ASR_CACHE_DIR to another folder."

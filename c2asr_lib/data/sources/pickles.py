@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..support.limits import check_memory
+from ...support.limits import check_memory
 
 _ARRAY = np.zeros(1)
 # NumPy has moved these helpers between modules, so take them from an array's own recipe.

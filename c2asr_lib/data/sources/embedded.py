@@ -9,9 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..errors import KitError, notice
-from ..support.files import bundled
-from .batch import Batch, Splits
+from ...errors import KitError, notice
+from ...support.files import bundled
+from ..batch import Batch, Splits
 
 _GARMENTS = ("T-shirt", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "boot")
 CLASSES = (*"0123456789", *_GARMENTS)

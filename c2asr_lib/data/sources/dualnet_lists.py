@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..errors import KitError
+from ...errors import KitError
 from .reading import reading
 
 

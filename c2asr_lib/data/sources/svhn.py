@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ..support.limits import OverLimit, check_archive, check_memory
-from .batch import Batch, Splits
+from ...support.limits import OverLimit, check_archive, check_memory
+from ..batch import Batch, Splits
 from .download import Download, default_data_dir, fetch_file
 from .reading import all_or_none, checked_labels, not_found, places, reading, size_notes
 

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from ..config import Config, full_path, read_groups
 from ..errors import KitError, unknown
-from . import cifar, core50, embedded, miniimagenet, mnist, own, svhn, tinyimagenet
+from . import own
 from .batch import Splits
+from .sources import cifar, core50, embedded, miniimagenet, mnist, svhn, tinyimagenet
 
 
 @dataclass(frozen=True)

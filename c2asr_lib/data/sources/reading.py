@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import KitError
+from ...errors import KitError
 
 _IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png")
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import KitError
-from ..support.limits import check_archive
-from .batch import Splits
+from ...errors import KitError
+from ...support.limits import check_archive
+from ..batch import Splits
 from .decoded import Contents, batch_of, decode_once, in_parallel, open_image, resized
 from .download import Download, default_data_dir, fetch_file
 from .reading import image_files, is_image, not_found, places, reading, size_notes
