@@ -16,7 +16,7 @@ from .config import Checked
 from .data import Batch, Task
 from .data.image_ops import greyscale
 from .errors import KitError, notice
-from .evaluate import extract
+from .evaluation.scorers import extract
 from .learner import Learner
 from .models import Backbone, Column, FastSlow, Shape, Trunk, evaluating
 from .results import ENCODER_FILE

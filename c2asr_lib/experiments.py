@@ -15,12 +15,12 @@ from .curves import Curves, erase_curves
 from .data import DATASETS, UNLABELLED, Stream, load_stream
 from .encoder import encoder_of, load_encoder
 from .errors import KitError, Paused, notice
+from .evaluation.scorers import COLLAPSED_BELOW
 from .learner import Learner
 from .progress import Progress, describe_duration, estimate_seconds
 from .provenance import DATA, describe_environment, differences, digest, settings_of
 from .results import ENCODER_FILE, FILE_NAME, Result
 from .runner import Event, Plan, train
-from .scoring import COLLAPSED_BELOW
 from .support.hardware import find_device
 
 

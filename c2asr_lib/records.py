@@ -16,6 +16,7 @@ from pydantic import Field
 
 from .config import PROTOCOL, Checked, Config
 from .errors import KitError
+from .evaluation.probe import Probe
 from .results import FILE_NAME, Result
 from .support.files import portable_name, write_atomically
 
@@ -76,13 +77,6 @@ class Protocol(Checked):
     knn_k: int
     knn_temperature: float
     notes: list[str]  # how the target's files departed from the benchmark
-
-
-class Probe(Checked):
-    accuracy: float = Field(ge=0, le=100)
-    inverse_penalty: float  # scikit-learn's C
-    max_iterations: int
-    converged: bool
 
 
 class Evaluation(_Stored):

@@ -10,13 +10,13 @@ from typing import Literal
 
 import torch
 
-from . import scoring
 from .allocator import reuse_large_blocks
 from .checkpoint import Journal, Keeper
 from .config import Config
 from .data import Spec, Stream, batch_rows, batches_per_epoch
 from .early_stopping import EarlyStopping
 from .errors import Diverged, KitError, Paused
+from .evaluation import scorers
 from .learner import Learner, Terms
 from .results import Result
 from .resuming import Hooks, Resumable
@@ -95,7 +95,7 @@ def train(
         train_seconds=round(journal.seconds, 2),
         environment={},
         spread=spreads or None,
-        collapsed=min(spreads) < scoring.COLLAPSED_BELOW if spreads else None,
+        collapsed=min(spreads) < scorers.COLLAPSED_BELOW if spreads else None,
         diagnostics=journal.diagnostics,
         notes=list(stream.notes),
         learner=learner.eval(),
@@ -125,7 +125,7 @@ class _Run:
         learner, journal = self.learner, self.journal
         self.hooks.call("begin_task", journal.stage)
         if journal.stage == 0:
-            for name, control in scoring.controls(learner, self.stream.tasks).items():
+            for name, control in scorers.controls(learner, self.stream.tasks).items():
                 journal.baselines[name] = fmean(control.per_task)
                 journal.all_class_baselines[name] = control.all_classes
         self.stopping = EarlyStopping(learner, self.config.patience) if self.config.patience else None
@@ -172,7 +172,7 @@ class _Run:
         entry |= {name: float(f"{fmean(series):.5g}") for name, series in journal.values.items()}
         if self.stopping:
             held_out = self.stream.held_out_in(journal.stage)
-            entry["held_out_accuracy"] = fmean(scoring.scores(self.learner, held_out)[0])
+            entry["held_out_accuracy"] = fmean(scorers.scores(self.learner, held_out)[0])
             is_over = self.stopping.is_over(entry["held_out_accuracy"])
         journal.history.append(entry)
         journal.epoch, journal.values = journal.epoch + 1, {}
@@ -188,11 +188,11 @@ class _Run:
     def _score(self) -> None:
         journal, stream = self.journal, self.stream
         last = journal.stage == len(stream.stages) - 1
-        row, journal.all_classes = scoring.scores(self.learner, stream.seen_after(journal.stage), with_all_classes=last)
+        row, journal.all_classes = scorers.scores(self.learner, stream.seen_after(journal.stage), with_all_classes=last)
         journal.matrix.append([*row, *[None] * (len(stream.tasks) - len(row))])
-        spread = scoring.output_spread(self.learner, self.data)
+        spread = scorers.output_spread(self.learner, self.data)
         journal.spreads += [] if spread is None else [spread]
-        if found := scoring.diagnostics(self.learner, self.data):
+        if found := scorers.diagnostics(self.learner, self.data):
             journal.diagnostics.append({"stage": journal.stage} | found)
         self._tell("scored", spread=spread)
         journal.stage, journal.phase, journal.epoch, journal.step = journal.stage + 1, "begin", 0, 0

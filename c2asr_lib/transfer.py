@@ -1,6 +1,5 @@
 """Scoring a finished run's frozen encoder on other data: the C²ASR paper's Table 2, and a linear probe."""
 
-import warnings
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -17,15 +16,15 @@ from .data.catalogue import Dataset, whole_dataset
 from .data.image_ops import greyscale
 from .encoder import ImageEncoder, load_encoder
 from .errors import KitError, notice
-from .evaluate import IMAGES_PER_PASS, percent_correct
+from .evaluation.probe import Probe, linear_probe
+from .evaluation.scorers import IMAGES_PER_PASS, percent_correct
 from .metrics import knn_predict
-from .records import Evaluation, Probe, Protocol, Target, fingerprint
+from .records import Evaluation, Protocol, Target, fingerprint
 from .results import Result, show
 from .support.files import writable_folder
 from .support.hardware import find_device
 
 _VALUES_PER_MAP = 2**24  # 64 MB in the network's largest feature map, of which a pass holds several
-_PROBE_INVERSE_PENALTY, _PROBE_ITERATIONS = 1.0, 200
 
 
 def evaluate(
@@ -89,26 +88,6 @@ def read_target(target: Target, config: Config, data_dir: str | Path | None) -> 
     seen = torch.tensor([label for task in split_classes(config) for label in task])
     train, test = (split[~torch.isin(split.labels, seen)] for split in (splits.train, splits.test))
     return Splits(train, test, splits.notes)
-
-
-def linear_probe(bank: Tensor, labels: Tensor, queries: Tensor, truth: Tensor) -> Probe:
-    """Logistic regression on standardised features. To save memory, it standardises the tensors in place."""
-    from sklearn.exceptions import ConvergenceWarning  # slow to import
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
-
-    if len(labels.unique()) < 2:
-        raise KitError("The training images are all of one class, so no probe can be fitted. Get a whole copy.")
-    classifier = LogisticRegression(C=_PROBE_INVERSE_PENALTY, max_iter=_PROBE_ITERATIONS)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # it is recorded instead
-        fitted = make_pipeline(StandardScaler(copy=False), classifier).fit(bank.numpy(), labels.numpy())
-    return Probe(
-        accuracy=100 * fitted.score(queries.numpy(), truth.numpy()),
-        inverse_penalty=_PROBE_INVERSE_PENALTY,
-        max_iterations=_PROBE_ITERATIONS,
-        converged=bool(classifier.n_iter_.max() < _PROBE_ITERATIONS),
-    )
 
 
 def describe(evaluation: Evaluation) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from ..errors import unknown
-from ..intervals import paired_interval
+from ..evaluation.intervals import paired_interval
 from ..report.formats import markdown_text
 from ..report.groups import Group, name_value
 from ..tables import Row, config_of

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import KitError, notice
-from ..intervals import paired_interval
+from ..evaluation.intervals import paired_interval
 from ..records import find_records
 from ..report.groups import group_runs
 from ..support.files import bundled

@@ -15,10 +15,10 @@ from torch import Tensor, nn
 from ..buffers.asr import ASRMemory, RankRule
 from ..buffers.memory import check_capacity
 from ..config import Config
-from ..correlates import stability_correlations
 from ..data import Batch, Spec, mixup, split_classes
 from ..errors import KitError
-from ..evaluate import extract
+from ..evaluation.correlates import stability_correlations
+from ..evaluation.scorers import extract
 from ..learner import Grid, Learner, Terms
 from ..losses import continuity_loss, cosine_warmup, symmetric_similarity
 from ..models import Discriminator, Frozen, evaluating, mlp

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from matplotlib.figure import Figure
 
-from ..intervals import paired_interval
+from ..evaluation.intervals import paired_interval
 from .style import literal, panels, series
 
 

@@ -11,7 +11,7 @@ from ..config import Config
 from ..configure import Method, configure, find_method
 from ..data import Augment, Batch, Stream, load_stream, split_classes
 from ..errors import KitError, notice, unknown
-from ..evaluate import extract
+from ..evaluation.scorers import extract
 from ..experiments import run
 from ..learner import Learner
 from ..methods import METHODS

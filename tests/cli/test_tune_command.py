@@ -4,7 +4,7 @@ import pytest
 from layouts import identify, write_core50, write_miniimagenet
 from online_helpers import SMALL, fingerprints, spy, without_estimate
 
-from c2asr_lib import Batch, Result, cli, scoring, tuning
+from c2asr_lib import Batch, Result, cli, tuning
 from c2asr_lib.configure import configure
 from c2asr_lib.data import load_stream
 from c2asr_lib.methods import METHODS

@@ -9,9 +9,10 @@ from helpers import TINY, same_state, snapshot
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import c2asr_lib as cl
-from c2asr_lib import experiments, scoring
+from c2asr_lib import experiments
 from c2asr_lib.buffers import Reservoir
 from c2asr_lib.configure import configure
+from c2asr_lib.evaluation import scorers
 from c2asr_lib.methods import METHODS
 from c2asr_lib.models import Frozen
 from c2asr_lib.objectives import OBJECTIVES
@@ -165,7 +166,7 @@ def watch(name, objective, watches):
         with hook, pytest.MonkeyPatch.context() as patch:
             patch.setattr(experiments, "train", lambda *arguments: train(*arguments[:3], watch.listen))
             for function in ("controls", "scores", "output_spread"):
-                patch.setattr(scoring, function, watch.around(getattr(scoring, function)))
+                patch.setattr(scorers, function, watch.around(getattr(scorers, function)))
             watch.result = run(name, objective)
         watches[name, objective] = watch
     return watches[name, objective]

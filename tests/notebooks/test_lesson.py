@@ -6,7 +6,7 @@ from helpers import TINY
 from IPython import display
 
 from c2asr_lib import KitError, losses, plots, stability, teach
-from c2asr_lib.intervals import paired_interval
+from c2asr_lib.evaluation.intervals import paired_interval
 from c2asr_lib.teach.outputs import WIDGET_VIEW, keep_stills
 
 

@@ -17,9 +17,10 @@ from resume_helpers import contents, outcome, pause, run, run_and_wait, start_pr
 from torch import nn
 
 import c2asr_lib as cl
-from c2asr_lib import checkpoint, experiments, scoring
+from c2asr_lib import checkpoint, experiments
 from c2asr_lib.checkpoint import Checkpoint, is_busy
 from c2asr_lib.errors import Busy, Diverged, Paused
+from c2asr_lib.evaluation import scorers
 from c2asr_lib.support import locks
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "checkpoint-v1.pt"
@@ -112,10 +113,10 @@ def test_the_default_timer_waits_a_minute_or_twenty_times_as_long_as_a_save(tmp_
 
 
 def test_early_stopping_remembers_its_best_epoch_and_how_long_it_has_waited(tmp_path, monkeypatch):
-    def scores(learner, tasks, real=scoring.scores, **options):
+    def scores(learner, tasks, real=scorers.scores, **options):
         return real(learner, tasks, **options) if options else ([(30, 50, 40, 45, 99)[learner.updates // 3 - 1]], None)
 
-    monkeypatch.setattr(scoring, "scores", scores)
+    monkeypatch.setattr(scorers, "scores", scores)
     patient = {"epochs": 5, "patience": 2, "stop_after": 1, "train_per_class": 3}
     run("finetune", tmp_path / "whole", **patient)
     pause("finetune", tmp_path / "paused", 10, **patient)

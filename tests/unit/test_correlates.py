@@ -5,7 +5,7 @@ import torch
 from helpers import TINY
 
 import c2asr_lib as cl
-from c2asr_lib.correlates import contrast, plain_border, stability_correlations
+from c2asr_lib.evaluation.correlates import contrast, plain_border, stability_correlations
 
 
 def test_contrast_sees_the_whole_image_and_the_border_only_its_frame():

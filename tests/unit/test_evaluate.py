@@ -2,7 +2,7 @@ import torch
 
 from c2asr_lib import Batch, Config
 from c2asr_lib.data import Task
-from c2asr_lib.evaluate import IMAGES_PER_PASS, knn_scores
+from c2asr_lib.evaluation.scorers import IMAGES_PER_PASS, knn_scores
 
 
 def points(*rows):

@@ -18,11 +18,12 @@ from online_helpers import (
 )
 from pytest import approx
 
-from c2asr_lib import Batch, KitError, experiments, scoring
+from c2asr_lib import Batch, KitError, experiments
 from c2asr_lib.configure import configure
 from c2asr_lib.data import UNLABELLED, Spec, Task, load_stream
 from c2asr_lib.errors import Diverged
-from c2asr_lib.evaluate import classifier_scores
+from c2asr_lib.evaluation import scorers
+from c2asr_lib.evaluation.scorers import classifier_scores
 from c2asr_lib.methods import METHODS
 
 COLUMNS = [(dataset, setting) for dataset in ("miniimagenet", "core50") for setting in ("task_aware", "task_free")]
@@ -194,14 +195,14 @@ def test_the_classifiers_score_is_correct_over_total_among_the_settings_classes(
 def test_early_stopping_restores_the_best_epoch_by_held_out_images_alone(method, setting, monkeypatch):
     changes = {"setting": setting, "epochs": 9, "patience": 2, "stop_after": 1, "train_per_class": 3, "batch_size": 5}
     (task,) = load_stream(configure(method, "paper", small_settings(method, **changes))).tasks
-    accuracies, states, scored, real = iter([30, 50, 50, 40, 99]), [], [], scoring.scores
+    accuracies, states, scored, real = iter([30, 50, 50, 40, 99]), [], [], scorers.scores
 
     def scores(learner, tasks, **options):
         states.append(snapshot(learner))
         scored.append(fingerprints(tasks[0].test))
         return real(learner, tasks, **options) if options else ([next(accuracies)], None)
 
-    monkeypatch.setattr(scoring, "scores", scores)
+    monkeypatch.setattr(scorers, "scores", scores)
     ending = []  # the state that soft labels would be recorded from
     monkeypatch.setattr(METHODS[method], "end_task", lambda learner, t, data: ending.append(snapshot(learner)))
     result = small_run(method, **changes)
@@ -217,7 +218,7 @@ def test_early_stopping_restores_the_best_epoch_by_held_out_images_alone(method,
 def test_early_stopping_also_restores_momentum(monkeypatch):
     def momentum(epochs):
         accuracies = iter([50, 40, 40])
-        monkeypatch.setattr(scoring, "scores", lambda *given, **options: ([next(accuracies)], None))
+        monkeypatch.setattr(scorers, "scores", lambda *given, **options: ([next(accuracies)], None))
         learner = small_run("er", epochs=epochs, patience=1, stop_after=1, momentum=0.9).learner
         return learner.optimizers["main"].state[learner.objective.encoder.projector.bias]["momentum_buffer"]
 

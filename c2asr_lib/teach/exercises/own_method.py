@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ...buffers.reservoir import reservoir_slots
-from ...intervals import paired_interval
+from ...evaluation.intervals import paired_interval
 from . import values
 from .exercise import Exercise
 from .trials import Case

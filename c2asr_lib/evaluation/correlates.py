@@ -5,9 +5,9 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
-from .data import Batch
-from .data.image_ops import greyscale
-from .stability import centrality
+from ..data import Batch
+from ..data.image_ops import greyscale
+from ..stability import centrality
 
 _IMAGES_PER_PASS = 500
 

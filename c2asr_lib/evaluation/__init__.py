@@ -1,0 +1,1 @@
+"""Scoring features and learners. Nothing here trains one, or changes it."""
