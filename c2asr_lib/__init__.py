@@ -7,12 +7,12 @@ if TYPE_CHECKING:
     from .buffers import Memory
     from .config import Config
     from .data import Batch, Stream
-    from .encoder import load_encoder
     from .errors import KitError, Paused
     from .experiments import run
     from .learner import Learner
     from .objectives import Objective
-    from .results import Result
+    from .store.encoder import load_encoder
+    from .store.result import Result
 
 __version__ = "0.1.0"
 __all__ = [

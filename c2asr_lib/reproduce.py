@@ -6,12 +6,12 @@ from pathlib import Path
 
 from .configure import find_method
 from .data import DATASETS, load_stream
-from .encoder import load_encoder
 from .errors import Diverged, KitError, Paused
 from .experiments import as_met_by, run
-from .provenance import DATA, digest
-from .records import DIVERGED_FILE, Divergence, Record, Target, find_records, stream_key
-from .results import FILE_NAME, Result, show
+from .store.encoder import load_encoder
+from .store.environment import DATA, digest
+from .store.result import FILE_NAME, Result, show
+from .store.sidecars import DIVERGED_FILE, Divergence, Record, Target, find_records, stream_key
 from .support.files import writable_folder
 from .tables import PlannedRun, identity
 from .tables.plan import EMBEDDED

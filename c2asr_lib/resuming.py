@@ -7,12 +7,12 @@ from weakref import WeakSet, WeakValueDictionary
 import torch
 from torch import nn
 
-from .checkpoint import CHECKPOINT_FILE, Checkpoint, Keeper
 from .data import Batch, Stream
 from .early_stopping import EarlyStopping
 from .errors import Diverged, KitError, notice
 from .learner import Learner
-from .state import Capture, Mismatch, Restore
+from .store.checkpoint import CHECKPOINT_FILE, Checkpoint, Keeper
+from .store.learner_state import Capture, Mismatch, Restore
 from .support.hardware import reseed
 
 _HOOKS = ("begin_task", "begin_epoch", "end_task")  # in the order of their calls

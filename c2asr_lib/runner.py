@@ -11,15 +11,15 @@ from typing import Literal
 import torch
 
 from .allocator import reuse_large_blocks
-from .checkpoint import Journal, Keeper
 from .config import Config
 from .data import Spec, Stream, batch_rows, batches_per_epoch
 from .early_stopping import EarlyStopping
 from .errors import Diverged, KitError, Paused
 from .evaluation import scorers
 from .learner import Learner, Terms
-from .results import Result
 from .resuming import Hooks, Resumable
+from .store.checkpoint import Journal, Keeper
+from .store.result import Result
 from .support.hardware import find_device, private_randomness, reseed
 
 Kind = Literal["started", "step", "epoch", "trained", "scored"]

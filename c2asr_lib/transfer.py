@@ -14,13 +14,13 @@ from .data import Batch, locate_dataset, split_classes
 from .data.batch import Splits
 from .data.catalogue import Dataset, whole_dataset
 from .data.image_ops import greyscale
-from .encoder import ImageEncoder, load_encoder
 from .errors import KitError, notice
 from .evaluation.probe import Probe, linear_probe
 from .evaluation.scorers import IMAGES_PER_PASS, percent_correct
 from .metrics import knn_predict
-from .records import Evaluation, Protocol, Target, fingerprint
-from .results import Result, show
+from .store.encoder import ImageEncoder, load_encoder
+from .store.result import Result, show
+from .store.sidecars import Evaluation, Protocol, Target, fingerprint
 from .support.files import writable_folder
 from .support.hardware import find_device
 

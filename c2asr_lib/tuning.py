@@ -10,8 +10,8 @@ from .configure import Method, configure, find_method
 from .errors import Diverged, KitError
 from .experiments import run
 from .learner import Grid
-from .records import find_records
-from .results import FILE_NAME, Result, show
+from .store.result import FILE_NAME, Result, show
+from .store.sidecars import find_records
 from .support.files import writable_folder
 from .tables import PlannedRun, identity
 

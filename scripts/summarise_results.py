@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from c2asr_lib import Learner, claims, plots
 from c2asr_lib.data import Task, load_stream
 from c2asr_lib.evaluation.scorers import Scores, controls
-from c2asr_lib.records import Record
 from c2asr_lib.report.content import measure
-from c2asr_lib.results import CONTROLS
 from c2asr_lib.runner import build_learner
+from c2asr_lib.store.result import CONTROLS
+from c2asr_lib.store.sidecars import Record
 from c2asr_lib.support.files import write_atomically
 from c2asr_lib.transfer import read_target
 

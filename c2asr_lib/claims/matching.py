@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from ..config import PROTOCOL, Config
 from ..errors import KitError
-from ..records import Record
 from ..report.groups import Group
+from ..store.sidecars import Record
 from ..tables import config_of
 from .catalogue import Arm, Claim
 

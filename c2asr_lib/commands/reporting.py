@@ -41,7 +41,7 @@ def declare_evaluate(commands: Commands) -> None:
 
 def evaluate(args: argparse.Namespace) -> None:
     from .. import transfer
-    from ..records import Target
+    from ..store.sidecars import Target
 
     target = Target(dataset=args.dataset)
     evaluation = transfer.evaluate(args.run_dir, target, args.data_dir, device=args.device, probe=not args.no_probe)
@@ -108,8 +108,8 @@ def report(args: argparse.Namespace) -> None:
     if not root.is_dir():
         raise KitError(f"{root} is not a folder. Give one that holds runs, at any depth.")
 
-    from ..records import find_records
     from ..report import build_report
+    from ..store.sidecars import find_records
 
     records, problems = find_records(root)
     if not records:

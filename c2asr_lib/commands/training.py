@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> None:
     settings = settings_with_flags(args)
 
     from ..experiments import run as run_method
-    from ..results import ENCODER_FILE, FILE_NAME, summary_table
+    from ..store.result import ENCODER_FILE, FILE_NAME, summary_table
 
     method, preset = settings.pop("method"), settings.pop("preset", "lesson")
     with stop_on_signals() as stop:

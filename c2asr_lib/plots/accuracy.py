@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ..config import PROTOCOL
 from ..errors import KitError, unknown
-from ..results import CONTROLS, Result, show
+from ..store.result import CONTROLS, Result, show
 from .style import literal, panels, series
 
 Runs = Sequence[Result] | Mapping[str, Result | Sequence[Result]]  # a dict names each run, or each group of seeds

@@ -12,9 +12,9 @@ from ..configure import configure
 from ..data import DATASETS
 from ..errors import KitError
 from ..methods import METHODS
-from ..provenance import DATA
-from ..records import Gap, Record, comparable, experiment, fingerprint, stream_key
-from ..results import Result
+from ..store.environment import DATA
+from ..store.result import Result
+from ..store.sidecars import Gap, Record, comparable, experiment, fingerprint, stream_key
 
 # A table's title gives these, so its labels never need to.
 TITLED = ("dataset", "preset", "objective", "setting", "labelled_fraction", "evaluate_on")

@@ -11,8 +11,8 @@ from ..configure import configure
 from ..data import locate_dataset
 from ..errors import KitError, look_up, unknown
 from ..methods import METHODS
-from ..records import Target
 from ..report.groups import name_settings
+from ..store.sidecars import Target
 from ..tables import TABLES, PlannedRun, identity, keys_of, plan_table
 from .description import Sweep
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..errors import Busy, KitError
-from ..records import DIVERGED_FILE, FAILED_FILE, PLANNED_FILE, Divergence, Failure, Plan
 from ..report.content import printable
 from ..reproduce import Job, find_jobs
-from ..results import show
+from ..store.result import show
+from ..store.sidecars import DIVERGED_FILE, FAILED_FILE, PLANNED_FILE, Divergence, Failure, Plan
 from ..support.files import writable_folder
 from ..support.locks import holding
 from .worker import Order

@@ -112,8 +112,8 @@ def _train(order: Order, stop: Callable[[], object]) -> None:
     import torch
 
     from ..config import Config
-    from ..records import Target
     from ..reproduce import carry_out, find_jobs
+    from ..store.sidecars import Target
     from ..tables import PlannedRun
 
     torch.set_num_threads(order.threads)
@@ -134,7 +134,7 @@ def _train(order: Order, stop: Callable[[], object]) -> None:
 
 
 def _fail(order: Order, message: str, log: Path) -> None:
-    from ..records import Failure
+    from ..store.sidecars import Failure
 
     print(message)
     Failure(message=message, log=str(log)).save(order.folder)

@@ -10,7 +10,7 @@ from ..configure import configure, find_method
 from ..data import split_classes
 from ..errors import KitError, look_up, unknown
 from ..methods import METHODS
-from ..records import Target, comparable, settings_digest
+from ..store.sidecars import Target, comparable, settings_digest
 from ..support.files import portable_name
 from .catalogue import OUT_OF_DISTRIBUTION, TABLES, Row, Table
 

@@ -17,8 +17,8 @@ from ..learner import Learner
 from ..methods import METHODS
 from ..models import evaluating
 from ..online.protocol import strong_view
-from ..results import Result, summary_table
 from ..runner import build_learner
+from ..store.result import Result, summary_table
 from ..support.files import writable_folder, write_atomically
 from .checking import report
 from .exercises.exercise import Function

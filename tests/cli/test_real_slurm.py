@@ -14,7 +14,7 @@ import torch
 from sweep_helpers import results_in, wait_for, write_sweep
 
 from c2asr_lib import cli
-from c2asr_lib.records import Plan
+from c2asr_lib.store.sidecars import Plan
 from scripts import local_slurm
 
 pytestmark = pytest.mark.skipif(not os.environ.get("C2ASR_TEST_SLURM"), reason="set C2ASR_TEST_SLURM=1 to start Slurm")

@@ -6,7 +6,7 @@ import pytest
 
 import c2asr_lib
 from c2asr_lib.methods import METHODS
-from c2asr_lib.records import find_records
+from c2asr_lib.store.sidecars import find_records
 from c2asr_lib.sweeps.description import read_sweep
 from c2asr_lib.sweeps.grid import expand
 from c2asr_lib.tables import identity

@@ -17,10 +17,11 @@ from resume_helpers import contents, outcome, pause, run, run_and_wait, start_pr
 from torch import nn
 
 import c2asr_lib as cl
-from c2asr_lib import checkpoint, experiments
-from c2asr_lib.checkpoint import Checkpoint, is_busy
+from c2asr_lib import experiments
 from c2asr_lib.errors import Busy, Diverged, Paused
 from c2asr_lib.evaluation import scorers
+from c2asr_lib.store import checkpoint
+from c2asr_lib.store.checkpoint import Checkpoint, is_busy
 from c2asr_lib.support import locks
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "checkpoint-v1.pt"
@@ -196,7 +197,7 @@ def disk_full(*arguments):
 
 def test_a_result_that_cannot_be_written_costs_no_training(paused, whole, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("c2asr_lib.results.write_atomically", disk_full)
+        patch.setattr("c2asr_lib.store.result.write_atomically", disk_full)
         with pytest.raises(cl.KitError, match=r"result\.json: No space left"):
             run("finetune", paused)
     for hook in ("observe", "end_task"):

@@ -8,7 +8,7 @@ from helpers import TINY
 
 import c2asr_lib as cl
 from c2asr_lib import progress
-from c2asr_lib.results import summary_table
+from c2asr_lib.store.result import summary_table
 from c2asr_lib.support import files
 
 

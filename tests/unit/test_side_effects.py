@@ -12,7 +12,7 @@ from layouts import write_mnist
 
 import c2asr_lib as cl
 from c2asr_lib import losses, plots, teach, transfer
-from c2asr_lib.records import Target
+from c2asr_lib.store.sidecars import Target
 
 
 def random_states():

@@ -10,8 +10,8 @@ import torch
 
 from c2asr_lib import KitError
 from c2asr_lib.configure import configure
-from c2asr_lib.records import Failure, Plan, settings_digest
 from c2asr_lib.reproduce import Job, find_jobs
+from c2asr_lib.store.sidecars import Failure, Plan, settings_digest
 from c2asr_lib.sweeps import grid, local
 from c2asr_lib.sweeps.description import read_sweep
 from c2asr_lib.sweeps.grid import expand

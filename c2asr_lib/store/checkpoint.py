@@ -10,9 +10,9 @@ from typing import Any, Literal
 
 import torch
 
-from .errors import KitError
-from .support.files import atomic_file, cannot_save
-from .support.locks import is_busy
+from ..errors import KitError
+from ..support.files import atomic_file, cannot_save
+from ..support.locks import is_busy
 
 __all__ = ["CHECKPOINT_FILE", "Checkpoint", "Journal", "Keeper", "is_busy"]
 

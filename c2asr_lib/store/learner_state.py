@@ -22,8 +22,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from .config import Checked
-from .data import Batch
+from ..config import Checked
+from ..data import Batch
 
 Node = tuple[str, Any]
 

@@ -6,12 +6,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from ..errors import Busy, Diverged, KitError, notice
+from ..support.files import cannot_save, remove_partial_files, writable_folder
+from ..support.locks import LOCK_FILE, holding
 from .checkpoint import CHECKPOINT_FILE, Checkpoint
-from .errors import Busy, Diverged, KitError, notice
-from .provenance import DATA, differences
-from .results import ENCODER_FILE, FILE_NAME, Result
-from .support.files import cannot_save, remove_partial_files, writable_folder
-from .support.locks import LOCK_FILE, holding
+from .environment import DATA, differences
+from .result import ENCODER_FILE, FILE_NAME, Result
 
 _WAY_OUT = f"choose another folder, or delete its {CHECKPOINT_FILE} to give that run up."
 

@@ -14,11 +14,11 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
-from .config import PROTOCOL, Checked, Config
-from .errors import KitError
-from .evaluation.probe import Probe
-from .results import FILE_NAME, Result
-from .support.files import portable_name, write_atomically
+from ..config import PROTOCOL, Checked, Config
+from ..errors import KitError
+from ..evaluation.probe import Probe
+from ..support.files import portable_name, write_atomically
+from .result import FILE_NAME, Result
 
 DIVERGED_FILE = "diverged.json"
 PLANNED_FILE = "planned.json"

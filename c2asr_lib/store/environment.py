@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
-from . import __version__
-from .config import Config
-from .data import Stream
-from .support.hardware import find_device, find_precision
+from .. import __version__
+from ..config import Config
+from ..data import Stream
+from ..support.hardware import find_device, find_precision
 
 DATA = "data_digest"
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from . import metrics
-from .config import Config
-from .errors import KitError
-from .support.files import write_atomically
+from .. import metrics
+from ..config import Config
+from ..errors import KitError
+from ..support.files import write_atomically
 
 FORMAT_VERSION = 1
 FILE_NAME = "result.json"

@@ -12,17 +12,17 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from .config import Checked
-from .data import Batch, Task
-from .data.image_ops import greyscale
-from .errors import KitError, notice
-from .evaluation.scorers import extract
-from .learner import Learner
-from .models import Backbone, Column, FastSlow, Shape, Trunk, evaluating
-from .results import ENCODER_FILE
-from .support.files import write_atomically
-from .support.hardware import private_randomness
-from .support.limits import OverLimit, check_archive
+from ..config import Checked
+from ..data import Batch, Task
+from ..data.image_ops import greyscale
+from ..errors import KitError, notice
+from ..evaluation.scorers import extract
+from ..learner import Learner
+from ..models import Backbone, Column, FastSlow, Shape, Trunk, evaluating
+from ..support.files import write_atomically
+from ..support.hardware import private_randomness
+from ..support.limits import OverLimit, check_archive
+from .result import ENCODER_FILE
 
 FORMAT_VERSION = 1
 

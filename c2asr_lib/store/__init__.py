@@ -1,0 +1,1 @@
+"""What a run leaves on disk, and how it is recognised and read back."""
