@@ -8,11 +8,11 @@ if TYPE_CHECKING:
     from .config import Config
     from .data import Batch, Stream
     from .errors import KitError, Paused
-    from .experiments import run
     from .learner import Learner
     from .objectives import Objective
     from .store.encoder import load_encoder
     from .store.result import Result
+    from .training.run import run
 
 __version__ = "0.1.0"
 __all__ = [
@@ -38,10 +38,10 @@ _HOMES = {
     "Memory": "buffers",
     "Objective": "objectives",
     "Paused": "errors",
-    "Result": "results",
+    "Result": "store.result",
     "Stream": "data",
-    "load_encoder": "encoder",
-    "run": "experiments",
+    "load_encoder": "store.encoder",
+    "run": "training.run",
 }
 _PUBLIC_MODULES = ("buffers", "claims", "losses", "metrics", "plots", "stability", "teach")
 

@@ -4,10 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .configure import find_method
 from .data import DATASETS, load_stream
 from .errors import Diverged, KitError, Paused
-from .experiments import as_met_by, run
 from .store.encoder import load_encoder
 from .store.environment import DATA, digest
 from .store.result import FILE_NAME, Result, show
@@ -15,6 +13,8 @@ from .store.sidecars import DIVERGED_FILE, Divergence, Record, Target, find_reco
 from .support.files import writable_folder
 from .tables import PlannedRun, identity
 from .tables.plan import EMBEDDED
+from .training.resolve import find_method
+from .training.run import as_met_by, run
 from .transfer import evaluate, read_target
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from c2asr_lib import Result
-from c2asr_lib.configure import configure
 from c2asr_lib.store.sidecars import Record, find_records
 from c2asr_lib.tables import identity
+from c2asr_lib.training.resolve import configure
 
 ROOT = Path(__file__).resolve().parents[1]
 SEEDS = {"lesson": range(10, 15), "laptop": range(10, 13)}

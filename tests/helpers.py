@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from c2asr_lib import Batch
-from c2asr_lib.configure import configure, find_method
 from c2asr_lib.data import Spec, load_stream
+from c2asr_lib.training.resolve import configure, find_method
 
 TINY = {
     "epochs": 2,

@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 
 import c2asr_lib as cl
-from c2asr_lib.configure import configure, find_method
 from c2asr_lib.data import Batch, Spec
+from c2asr_lib.training.resolve import configure, find_method
 
 # The `paper` preset, because nothing that is tuned for `lesson` reaches it. 3 tasks of 20 images: batches of 8, 8, 4.
 SMALL = {
@@ -37,7 +37,7 @@ def small_settings(method, **changes):
 
 
 # At `paper`, a throwaway learner is timed first. Its steps would show up among the calls that tests watch.
-without_estimate = patch("c2asr_lib.experiments.estimate_seconds", lambda *arguments: 0)
+without_estimate = patch("c2asr_lib.training.run.estimate_seconds", lambda *arguments: 0)
 
 
 @without_estimate

@@ -6,8 +6,8 @@ import zlib
 import numpy as np
 from PIL import Image
 
-from c2asr_lib.configure import configure
 from c2asr_lib.data import find_dataset, load_stream
+from c2asr_lib.training.resolve import configure
 
 ANIMALS = {"ant": 5, "bee": 5, "cat": 5, "dog": 5}
 

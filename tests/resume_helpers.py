@@ -57,7 +57,7 @@ def start_process(function, *arguments):
     """A process that shares nothing with this one. Where it can, it is forked from a server that has PyTorch loaded."""
     can_fork = "forkserver" in multiprocessing.get_all_start_methods()
     context = multiprocessing.get_context("forkserver" if can_fork else "spawn")
-    context.set_forkserver_preload(["c2asr_lib.experiments", "torch._dynamo", "pytest"])
+    context.set_forkserver_preload(["c2asr_lib.training.run", "torch._dynamo", "pytest"])
     process = context.Process(target=_with_threads, args=(torch.get_num_threads(), function, arguments), daemon=True)
     process.start()
     return process

@@ -27,8 +27,8 @@ def declare_run(commands: Commands) -> None:
 def run(args: argparse.Namespace) -> None:
     settings = settings_with_flags(args)
 
-    from ..experiments import run as run_method
     from ..store.result import ENCODER_FILE, FILE_NAME, summary_table
+    from ..training.run import run as run_method
 
     method, preset = settings.pop("method"), settings.pop("preset", "lesson")
     with stop_on_signals() as stop:

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any, get_args
 
 from ..config import PRESETS, PROTOCOL, Config
-from ..configure import configure
 from ..data import DATASETS
 from ..errors import KitError
 from ..methods import METHODS
 from ..store.environment import DATA
 from ..store.result import Result
 from ..store.sidecars import Gap, Record, comparable, experiment, fingerprint, stream_key
+from ..training.resolve import configure
 
 # A table's title gives these, so its labels never need to.
 TITLED = ("dataset", "preset", "objective", "setting", "labelled_fraction", "evaluate_on")

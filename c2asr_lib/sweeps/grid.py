@@ -7,13 +7,13 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
-from ..configure import configure
 from ..data import locate_dataset
 from ..errors import KitError, look_up, unknown
 from ..methods import METHODS
 from ..report.groups import name_settings
 from ..store.sidecars import Target
 from ..tables import TABLES, PlannedRun, identity, keys_of, plan_table
+from ..training.resolve import configure
 from .description import Sweep
 
 MOST_RUNS = 10_000

@@ -16,9 +16,9 @@ import psutil
 import torch
 
 from ..errors import Interrupted, KitError, notice
-from ..progress import LOG_FILE
 from ..reproduce import Job
 from ..support.hardware import find_device
+from ..training.progress import LOG_FILE
 from .ledger import Ledger
 from .worker import Order, work, work_locally
 

@@ -8,18 +8,18 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from ..config import Config
-from ..configure import Method, configure, find_method
 from ..data import Augment, Batch, Stream, load_stream, split_classes
 from ..errors import KitError, notice, unknown
 from ..evaluation.scorers import extract
-from ..experiments import run
 from ..learner import Learner
 from ..methods import METHODS
 from ..models import evaluating
 from ..online.protocol import strong_view
-from ..runner import build_learner
 from ..store.result import Result, summary_table
 from ..support.files import writable_folder, write_atomically
+from ..training.loop import build_learner
+from ..training.resolve import Method, configure, find_method
+from ..training.run import run
 from .checking import report
 from .exercises.exercise import Function
 from .parameters import METHOD_KEYS, convert, injected

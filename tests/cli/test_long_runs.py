@@ -12,7 +12,9 @@ from resume_helpers import BRIEF_FLAGS, outcome, pause, run
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 import c2asr_lib as cl
-from c2asr_lib import cli, experiments, progress
+from c2asr_lib import cli
+from c2asr_lib.training import progress
+from c2asr_lib.training import run as run_module
 
 
 def command(out, *flags):
@@ -64,7 +66,7 @@ def test_a_signal_saves_first_and_a_second_ctrl_c_stops_at_once(numbers, status,
 
 
 def test_a_signal_before_training_acts_at_once_and_leaves_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(experiments, "load_stream", lambda *arguments: signal.raise_signal(signal.SIGTERM))
+    monkeypatch.setattr(run_module, "load_stream", lambda *arguments: signal.raise_signal(signal.SIGTERM))
     assert command(tmp_path / "out") == 143
     assert list(tmp_path.iterdir()) == []
 
@@ -87,7 +89,7 @@ def ten_seconds_a_step(monkeypatch):
 
     monkeypatch.setattr(cl.Learner, "step", step)
     monkeypatch.setattr(progress, "time", clock)
-    monkeypatch.setattr("c2asr_lib.runner.time", clock)
+    monkeypatch.setattr("c2asr_lib.training.loop.time", clock)
 
 
 def test_off_a_terminal_plain_lines_come_twice_a_minute_and_go_to_the_log(ten_seconds_a_step, tmp_path, capsys):

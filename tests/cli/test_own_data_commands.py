@@ -14,11 +14,11 @@ from PIL import Image
 import c2asr_lib as cl
 from c2asr_lib import cli
 from c2asr_lib.config import PRESETS
-from c2asr_lib.configure import configure
 from c2asr_lib.methods import METHODS
 from c2asr_lib.plots.images import contact_sheet
 from c2asr_lib.support import limits
 from c2asr_lib.teach import Lesson
+from c2asr_lib.training.resolve import configure
 from scripts import measure_scaling
 
 QUICK = TINY | {"epochs": 1, "progress": False}

@@ -9,11 +9,12 @@ from pathlib import Path
 import pytest
 from helpers import TINY_FLAGS, write_cifar
 
-from c2asr_lib import cli, experiments
+from c2asr_lib import cli
 from c2asr_lib.config import PRESETS
 from c2asr_lib.data import DATASETS
 from c2asr_lib.methods import METHODS
 from c2asr_lib.objectives import OBJECTIVES
+from c2asr_lib.training import run as run_module
 
 
 def test_a_run_from_another_folder_writes_the_documented_result(tmp_path):
@@ -108,7 +109,7 @@ def test_ctrl_c_leaves_no_traceback(tmp_path, monkeypatch, capsys):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(experiments, "train", interrupt)
+    monkeypatch.setattr(run_module, "train", interrupt)
     assert cli.main(["run", "--method", "finetune", "--out", str(tmp_path)]) == 130
     assert capsys.readouterr().err.endswith("c2asr: interrupted\n")
 

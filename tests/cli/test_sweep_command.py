@@ -15,7 +15,7 @@ import torch
 from PIL import Image
 from sweep_helpers import posix_only, results_in, wait_for, write_sweep
 
-from c2asr_lib import cli, experiments
+from c2asr_lib import cli
 from c2asr_lib.commands import sweeping
 from c2asr_lib.methods import METHODS
 from c2asr_lib.report import as_text, build_report
@@ -23,6 +23,7 @@ from c2asr_lib.store.checkpoint import Checkpoint
 from c2asr_lib.store.sidecars import find_records
 from c2asr_lib.support.locks import holding, is_busy
 from c2asr_lib.sweeps import local, worker
+from c2asr_lib.training import run as run_module
 
 SHORT = {"epochs": 1, "stop_after": 1}
 
@@ -160,7 +161,7 @@ def test_own_images_stay_text_and_their_versions_are_never_mixed(tmp_path, in_on
     assert sweep(file, tmp_path / "all" / "first") == 2
     assert "holds a run on other data" in capsys.readouterr().err
     config = find_records(tmp_path / "all")[0][0].config
-    experiments.run(**config.model_dump() | {"seed": 1}, out=tmp_path / "all" / "second", progress=False)
+    run_module.run(**config.model_dump() | {"seed": 1}, out=tmp_path / "all" / "second", progress=False)
     report = build_report(*find_records(tmp_path / "all"), tmp_path / "all")
     assert [block.lines[0].seeds for block in report.blocks] == [[0], [1]]
     assert "The images changed between runs" in as_text(report)

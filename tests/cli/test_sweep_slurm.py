@@ -12,11 +12,12 @@ import pytest
 import torch
 from sweep_helpers import posix_only, results_in, wait_for, write_sweep
 
-from c2asr_lib import cli, experiments
+from c2asr_lib import cli
 from c2asr_lib.commands import sweeping
 from c2asr_lib.errors import Paused
 from c2asr_lib.store.sidecars import Failure, Plan, find_records
 from c2asr_lib.sweeps import slurm, worker
+from c2asr_lib.training import run as run_module
 
 pytestmark = posix_only
 
@@ -143,7 +144,7 @@ def test_the_script_saves_at_the_warning_requeues_and_resumes_to_the_same_bits(c
     subprocess.run(["bash", cluster / "1.sh"], env=environment, cwd=tmp_path, check=True)
     assert "Carrying on after" in (folder / "run.log").read_text()
     config = Plan.load(folder / "planned.json").config
-    experiments.run(**config.model_dump(), out=tmp_path / "unbroken" / folder.name, progress=False)
+    run_module.run(**config.model_dump(), out=tmp_path / "unbroken" / folder.name, progress=False)
     assert results_in(out) == results_in(tmp_path / "unbroken") != {}
     assert (cluster / "calls").read_text() == "requeue 1_1\n"
     assert not list(tmp_path.rglob("made"))

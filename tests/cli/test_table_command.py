@@ -6,12 +6,13 @@ import json
 import pytest
 from helpers import TINY, write_cifar
 
-from c2asr_lib import KitError, cli, experiments
+from c2asr_lib import KitError, cli
 from c2asr_lib.commands import reporting
 from c2asr_lib.errors import Diverged
 from c2asr_lib.methods import METHODS
 from c2asr_lib.reproduce import reproduce
 from c2asr_lib.tables import TABLES, matrix_key, plan_table
+from c2asr_lib.training import run as run_module
 
 QUICK = TINY | {"epochs": 1, "stability_views": 1}
 QUICK_FLAGS = [f"--set={key}={value}" for key, value in QUICK.items()]
@@ -118,7 +119,7 @@ def test_a_table_resumes_and_a_diverged_run_leaves_a_marked_gap(tmp_path, monkey
     assert {row["origin"]: float(row["mean"]) for row in cell} == {"measured": measured, "quoted": 95.74}
 
     folder.rename(tmp_path / "renamed")
-    monkeypatch.setattr(experiments, "train", lambda *arguments: pytest.fail("a run was repeated"))
+    monkeypatch.setattr(run_module, "train", lambda *arguments: pytest.fail("a run was repeated"))
     monkeypatch.setattr(reporting, "publish", lambda *arguments: None)  # drawing is slow
     assert cli.main(command) == 0
     assert "4 of 4 runs are already" in capsys.readouterr().out
@@ -175,7 +176,7 @@ def test_a_dry_run_needs_no_data_and_writes_nothing(tmp_path, capsys):
 def test_bad_input_stops_a_table_before_any_training(arguments, message, tmp_path, small_cifar, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     write_cifar(tmp_path)
-    monkeypatch.setattr(experiments, "train", lambda *arguments: pytest.fail("training began"))
+    monkeypatch.setattr(run_module, "train", lambda *arguments: pytest.fail("training began"))
     assert cli.main(["table", *arguments.split(), "--out", "out"]) == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "out").exists()

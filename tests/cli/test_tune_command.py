@@ -5,10 +5,10 @@ from layouts import identify, write_core50, write_miniimagenet
 from online_helpers import SMALL, fingerprints, spy, without_estimate
 
 from c2asr_lib import Batch, Result, cli, tuning
-from c2asr_lib.configure import configure
 from c2asr_lib.data import load_stream
 from c2asr_lib.methods import METHODS
 from c2asr_lib.tables import PlannedRun
+from c2asr_lib.training.resolve import configure
 
 SHRUNK = ["--preset", "paper", *(f"--set={key}={SMALL[key]}" for key in ("backbone", "width", "image_size", "device"))]
 EMBEDDED = ["--dataset", "digits_fashion", "--set=stop_after=2", "--set=train_per_class=4", "--set=valid_per_class=6"]

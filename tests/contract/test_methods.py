@@ -9,13 +9,13 @@ from helpers import TINY, same_state, snapshot
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import c2asr_lib as cl
-from c2asr_lib import experiments
 from c2asr_lib.buffers import Reservoir
-from c2asr_lib.configure import configure
 from c2asr_lib.evaluation import scorers
 from c2asr_lib.methods import METHODS
 from c2asr_lib.models import Frozen
 from c2asr_lib.objectives import OBJECTIVES
+from c2asr_lib.training import run as run_module
+from c2asr_lib.training.resolve import configure
 
 
 class Rehearse(cl.Learner):
@@ -140,7 +140,7 @@ class Watch:
 
 @pytest.fixture(scope="module", autouse=True)
 def one_read_of_the_data():
-    streams, load = {}, experiments.load_stream
+    streams, load = {}, run_module.load_stream
 
     def cached(config, data_dir):
         if config.setting not in streams:
@@ -148,7 +148,7 @@ def one_read_of_the_data():
         return streams[config.setting]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(experiments, "load_stream", cached)
+        patch.setattr(run_module, "load_stream", cached)
         yield
 
 
@@ -161,10 +161,10 @@ def watches():
 def watch(name, objective, watches):
     """The pairing's one reference run, which most checks only read."""
     if (name, objective) not in watches:
-        watch, train = Watch(), experiments.train
+        watch, train = Watch(), run_module.train
         hook = register_optimizer_step_post_hook(lambda optimizer, *_: watch.stepped.append(optimizer))
         with hook, pytest.MonkeyPatch.context() as patch:
-            patch.setattr(experiments, "train", lambda *arguments: train(*arguments[:3], watch.listen))
+            patch.setattr(run_module, "train", lambda *arguments: train(*arguments[:3], watch.listen))
             for function in ("controls", "scores", "output_spread"):
                 patch.setattr(scorers, function, watch.around(getattr(scorers, function)))
             watch.result = run(name, objective)
@@ -249,12 +249,12 @@ def test_scoring_changes_no_state(name, objective, watch):
 
 @each([*((name, objective) for name, objective in PAIRINGS if objective in TWO_VIEWS), ("finetune", "supervised")])
 def test_only_the_supervised_objective_lets_labels_reach_the_weights(name, objective, watch, monkeypatch):
-    def shuffled(*arguments, load=experiments.load_stream):
+    def shuffled(*arguments, load=run_module.load_stream):
         stream = load(*arguments)
         stages = [stage.with_labels(stage.labels[torch.randperm(len(stage))]) for stage in stream.stages]
         return replace(stream, stages=stages)
 
-    monkeypatch.setattr(experiments, "load_stream", shuffled)
+    monkeypatch.setattr(run_module, "load_stream", shuffled)
     states = weights(run(name, objective)), weights(watch.result)
     for state in states:
         state.pop("memory.labels", None)  # carried along, never read

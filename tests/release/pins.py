@@ -18,9 +18,9 @@ import torch
 
 import c2asr_lib as cl
 from c2asr_lib.cli import build_parser
-from c2asr_lib.configure import configure
 from c2asr_lib.data import DATASETS
 from c2asr_lib.methods import METHODS
+from c2asr_lib.training.resolve import configure
 
 # Three tasks of ten images, with two epochs of three steps each. The low rate keeps another processor's rounding small.
 TINY_RUN = {"stop_after": 3, "train_per_class": 2, "test_per_class": 2, "epochs": 2, "batch_size": 4, "lr": 0.001}

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 from helpers import SPEC
 
-from c2asr_lib import allocator
-from c2asr_lib.configure import configure
+from c2asr_lib.training import allocator
+from c2asr_lib.training.resolve import configure
 
 
 @pytest.mark.parametrize(

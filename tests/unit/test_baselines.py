@@ -9,12 +9,12 @@ from torch import nn
 
 import c2asr_lib as cl
 from c2asr_lib.buffers.gss import DiverseMemory, redundancy
-from c2asr_lib.configure import configure
 from c2asr_lib.methods import METHODS
 from c2asr_lib.methods.agem import project
 from c2asr_lib.models import Encoder
 from c2asr_lib.models.vectors import gradient, set_gradient
 from c2asr_lib.objectives import OBJECTIVES, Output, Supervised
+from c2asr_lib.training.resolve import configure
 
 QUICK = {"displacement": 0, "stop_after": 3}
 

@@ -17,12 +17,12 @@ from resume_helpers import contents, outcome, pause, run, run_and_wait, start_pr
 from torch import nn
 
 import c2asr_lib as cl
-from c2asr_lib import experiments
 from c2asr_lib.errors import Busy, Diverged, Paused
 from c2asr_lib.evaluation import scorers
 from c2asr_lib.store import checkpoint
 from c2asr_lib.store.checkpoint import Checkpoint, is_busy
 from c2asr_lib.support import locks
+from c2asr_lib.training import run as run_module
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "checkpoint-v1.pt"
 
@@ -294,12 +294,12 @@ def test_a_key_that_the_checkpoints_kit_lacked_is_no_difference(paused, whole):
 
 
 def test_one_changed_pixel_is_refused(paused, monkeypatch):
-    def changed(*arguments, load=experiments.load_stream):
+    def changed(*arguments, load=run_module.load_stream):
         stream = load(*arguments)
         stream.tasks[-1].test.images[-1, 0, 0, 0] += 1
         return stream
 
-    monkeypatch.setattr(experiments, "load_stream", changed)
+    monkeypatch.setattr(run_module, "load_stream", changed)
     refused(paused, "an unfinished run on other data")
 
 
@@ -326,7 +326,7 @@ def test_a_finished_run_is_compared_with_own_images_only_while_they_are_there(tm
 
 
 def test_a_finished_run_of_a_built_in_dataset_reads_nothing(originals, monkeypatch):
-    monkeypatch.setattr(experiments, "load_stream", lambda *arguments: pytest.fail("data was read"))
+    monkeypatch.setattr(run_module, "load_stream", lambda *arguments: pytest.fail("data was read"))
     assert run("finetune", originals / "whole").learner is None
 
 
@@ -379,7 +379,7 @@ def test_the_folder_is_held_while_the_data_is_read(tmp_path, monkeypatch):
     def slow_read(*arguments):
         raise cl.KitError(f"busy: {is_busy(tmp_path / 'a' / 'b')}")
 
-    monkeypatch.setattr(experiments, "load_stream", slow_read)
+    monkeypatch.setattr(run_module, "load_stream", slow_read)
     with pytest.raises(cl.KitError, match="busy: True"):
         run("finetune", tmp_path / "a" / "b")
     assert list(tmp_path.iterdir()) == []

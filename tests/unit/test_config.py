@@ -2,8 +2,8 @@ import pytest
 import torch
 
 import c2asr_lib as cl
-from c2asr_lib.configure import configure
 from c2asr_lib.support import hardware
+from c2asr_lib.training.resolve import configure
 
 
 def test_the_paper_preset_is_the_papers():

@@ -30,12 +30,12 @@ from torch import nn
 from torch.testing import assert_close
 from torchvision.models import resnet18
 
-from c2asr_lib.configure import configure
 from c2asr_lib.data import UNLABELLED, Spec
 from c2asr_lib.losses import barlow_twins_loss, soft_label_loss
 from c2asr_lib.methods import METHODS
 from c2asr_lib.models import FastSlow, Shape
 from c2asr_lib.online.slow import look_ahead
+from c2asr_lib.training.resolve import configure
 
 Z_A, Z_B = torch.tensor([[[1, 2], [2, 0], [3, 1]], [[1, 0], [3, 1], [2, 2]]], dtype=torch.float64)
 WHITE = torch.tensor([[1, 1], [1, -1], [-1, 1], [-1, -1]], dtype=torch.float64)

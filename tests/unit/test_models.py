@@ -7,11 +7,11 @@ import torchvision
 from helpers import same_state, snapshot
 from torch import nn
 
-from c2asr_lib.configure import configure
 from c2asr_lib.data import Spec
 from c2asr_lib.learner import build_optimizer
 from c2asr_lib.methods import METHODS
 from c2asr_lib.models import Backbone, Discriminator, Frozen, Shape, evaluating, mlp
+from c2asr_lib.training.resolve import configure
 
 
 def count(module):

@@ -10,10 +10,10 @@ import torch
 from helpers import SPEC, TINY, numbered
 from torch import nn
 
-from c2asr_lib.configure import configure
 from c2asr_lib.data import Spec
 from c2asr_lib.methods import METHODS
 from c2asr_lib.objectives import OBJECTIVES
+from c2asr_lib.training.resolve import configure
 
 CIFAR = Spec((3, 32, 32), tuple("0123456789"), ((0, 1), (2, 3)), (0.0,) * 3, (1.0,) * 3)
 BATCH = numbered(6)

@@ -18,13 +18,14 @@ from online_helpers import (
 )
 from pytest import approx
 
-from c2asr_lib import Batch, KitError, experiments
-from c2asr_lib.configure import configure
+from c2asr_lib import Batch, KitError
 from c2asr_lib.data import UNLABELLED, Spec, Task, load_stream
 from c2asr_lib.errors import Diverged
 from c2asr_lib.evaluation import scorers
 from c2asr_lib.evaluation.scorers import classifier_scores
 from c2asr_lib.methods import METHODS
+from c2asr_lib.training import run as run_module
+from c2asr_lib.training.resolve import configure
 
 COLUMNS = [(dataset, setting) for dataset in ("miniimagenet", "core50") for setting in ("task_aware", "task_free")]
 
@@ -136,7 +137,7 @@ def test_the_views_of_each_variant(variant, setting, crop, mean):
     ],
 )
 def test_refusals_come_before_any_data_is_read(method, changes, message, monkeypatch):
-    monkeypatch.setattr(experiments, "load_stream", lambda *arguments: pytest.fail("data was read"))
+    monkeypatch.setattr(run_module, "load_stream", lambda *arguments: pytest.fail("data was read"))
     with pytest.raises(KitError, match=message):
         small_run(method, **changes)
 

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from own_images import ANIMALS, config_for, contents, counts, levels, stream_of, write_classes, write_grey
 
 from c2asr_lib import Config, KitError
-from c2asr_lib.configure import configure
 from c2asr_lib.data import split_classes
 from c2asr_lib.data.own import source
 from c2asr_lib.data.own.survey import held_out
+from c2asr_lib.training.resolve import configure
 
 PAIR = {"ant": 2, "bee": 2}
 

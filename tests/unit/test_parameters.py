@@ -9,10 +9,10 @@ from helpers import write_cifar
 from papermill.translators import PythonTranslator
 
 from c2asr_lib import Config, teach
-from c2asr_lib.configure import configure
 from c2asr_lib.data.sources.download import default_data_dir
 from c2asr_lib.methods import METHODS
 from c2asr_lib.teach.parameters import convert
+from c2asr_lib.training.resolve import configure
 
 # Legal values, with the falsy and the extreme ones that a layer of defaults or a conversion would lose.
 CHOSEN = {

@@ -23,7 +23,6 @@ import c2asr_lib as cl
 from c2asr_lib import cli
 from c2asr_lib.buffers import Reservoir, TaskRings
 from c2asr_lib.commands import sweeping
-from c2asr_lib.configure import configure
 from c2asr_lib.data import Augment, load_stream
 from c2asr_lib.errors import Busy
 from c2asr_lib.methods import METHODS
@@ -31,6 +30,7 @@ from c2asr_lib.objectives import OBJECTIVES
 from c2asr_lib.support import locks
 from c2asr_lib.support.files import portable_name
 from c2asr_lib.sweeps import local
+from c2asr_lib.training.resolve import configure
 
 PACKAGE = Path(cl.__file__).parent
 SOURCES = [*PACKAGE.rglob("*.py"), PACKAGE.parent / "kit.py"]

@@ -7,9 +7,9 @@ import torch
 from helpers import TINY
 
 import c2asr_lib as cl
-from c2asr_lib import progress
 from c2asr_lib.store.result import summary_table
 from c2asr_lib.support import files
+from c2asr_lib.training import progress
 
 
 def test_an_epoch_visits_every_image_once_in_a_fresh_order():

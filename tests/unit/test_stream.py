@@ -3,9 +3,9 @@ import torch
 from helpers import write_cifar
 
 from c2asr_lib import Config, KitError
-from c2asr_lib.configure import configure
 from c2asr_lib.data import batches_per_epoch, load_stream, split_classes
 from c2asr_lib.data.sources import embedded
+from c2asr_lib.training.resolve import configure
 
 
 def lesson(**changes):

@@ -9,7 +9,6 @@ import pytest
 import torch
 
 from c2asr_lib import KitError
-from c2asr_lib.configure import configure
 from c2asr_lib.reproduce import Job, find_jobs
 from c2asr_lib.store.sidecars import Failure, Plan, settings_digest
 from c2asr_lib.sweeps import grid, local
@@ -17,6 +16,7 @@ from c2asr_lib.sweeps.description import read_sweep
 from c2asr_lib.sweeps.grid import expand
 from c2asr_lib.sweeps.slurm_options import SlurmOptions
 from c2asr_lib.tables import PlannedRun, plan_table
+from c2asr_lib.training.resolve import configure
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 SMALLEST = "preset: lesson\ngrid: {method: [finetune, c2asr], seed: [0, 1]}\nset: {epochs: 2}\n"

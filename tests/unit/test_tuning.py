@@ -6,8 +6,8 @@ import pytest
 from online_helpers import small_run
 
 from c2asr_lib import KitError, tuning
-from c2asr_lib.configure import configure
 from c2asr_lib.errors import Diverged
+from c2asr_lib.training.resolve import configure
 
 
 @pytest.fixture(scope="module")

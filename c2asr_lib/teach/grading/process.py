@@ -18,8 +18,8 @@ from unittest import mock
 import psutil
 import torch
 
-from ... import experiments
 from ...errors import KitError
+from ...training import run as run_module
 from ..exercises import exercises_of
 from .marking import Mark, mark_answers
 
@@ -95,7 +95,7 @@ def _work(lesson: str, cells: Sequence[str], scratch: str, sender: Connection) -
         os.dup2(os.open(os.devnull, os.O_RDWR), stream)
     torch.set_num_threads(1)
     # An answer may read a name that the lesson later gives to the result of a run.
-    vars(experiments)["run"] = vars(sys.modules["c2asr_lib.teach"])["Lesson"] = _refuse_training
+    vars(run_module)["run"] = vars(sys.modules["c2asr_lib.teach"])["Lesson"] = _refuse_training
 
     sender.send_bytes(b"ready")
     for mark in mark_answers(lesson, cells):

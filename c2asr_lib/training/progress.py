@@ -10,12 +10,12 @@ from typing import Any
 
 from tqdm import tqdm
 
-from .config import Config
-from .data import Stream
-from .errors import notice
-from .learner import Learner, Terms
-from .runner import Event, Plan
-from .support.hardware import private_randomness
+from ..config import Config
+from ..data import Stream
+from ..errors import notice
+from ..learner import Learner, Terms
+from ..support.hardware import private_randomness
+from .loop import Event, Plan
 
 LOG_FILE = "run.log"
 

@@ -4,9 +4,9 @@ import ctypes
 import os
 import platform
 
-from .config import Config
-from .data import Spec
-from .support.hardware import find_device
+from ..config import Config
+from ..data import Spec
+from ..support.hardware import find_device
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # as in glibc's malloc.h
 _LARGE_MAP = 16 * 2**20  # bytes; below this, glibc already reuses the blocks

@@ -7,8 +7,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from .errors import notice
-from .runner import Event, Plan
+from ..errors import notice
+from .loop import Event, Plan
 
 CURVES_FOLDER = "tensorboard"
 

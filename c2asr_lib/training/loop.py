@@ -10,17 +10,17 @@ from typing import Literal
 
 import torch
 
+from ..config import Config
+from ..data import Spec, Stream, batch_rows, batches_per_epoch
+from ..errors import Diverged, KitError, Paused
+from ..evaluation import scorers
+from ..learner import Learner, Terms
+from ..store.checkpoint import Journal, Keeper
+from ..store.result import Result
+from ..support.hardware import find_device, private_randomness, reseed
 from .allocator import reuse_large_blocks
-from .config import Config
-from .data import Spec, Stream, batch_rows, batches_per_epoch
 from .early_stopping import EarlyStopping
-from .errors import Diverged, KitError, Paused
-from .evaluation import scorers
-from .learner import Learner, Terms
-from .resuming import Hooks, Resumable
-from .store.checkpoint import Journal, Keeper
-from .store.result import Result
-from .support.hardware import find_device, private_randomness, reseed
+from .resume import Hooks, Resumable
 
 Kind = Literal["started", "step", "epoch", "trained", "scored"]
 

@@ -7,21 +7,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from .config import Config, full_path
-from .configure import Method, configure, find_method
+from ..config import Config, full_path
+from ..data import DATASETS, UNLABELLED, Stream, load_stream
+from ..errors import KitError, Paused, notice
+from ..evaluation.scorers import COLLAPSED_BELOW
+from ..learner import Learner
+from ..store import folder as run_folder
+from ..store.checkpoint import Keeper, parse_interval
+from ..store.encoder import encoder_of, load_encoder
+from ..store.environment import DATA, describe_environment, differences, digest, settings_of
+from ..store.result import ENCODER_FILE, FILE_NAME, Result
+from ..support.hardware import find_device
 from .curves import Curves, erase_curves
-from .data import DATASETS, UNLABELLED, Stream, load_stream
-from .errors import KitError, Paused, notice
-from .evaluation.scorers import COLLAPSED_BELOW
-from .learner import Learner
+from .loop import Event, Plan, train
 from .progress import Progress, describe_duration, estimate_seconds
-from .runner import Event, Plan, train
-from .store import folder as run_folder
-from .store.checkpoint import Keeper, parse_interval
-from .store.encoder import encoder_of, load_encoder
-from .store.environment import DATA, describe_environment, differences, digest, settings_of
-from .store.result import ENCODER_FILE, FILE_NAME, Result
-from .support.hardware import find_device
+from .resolve import Method, configure, find_method
 
 
 def run(

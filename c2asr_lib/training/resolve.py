@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .config import LESSON_RATES, PRESETS, Config
-from .data import find_dataset, locate_dataset, split_classes
-from .errors import KitError, look_up, unknown
-from .learner import Learner
-from .methods import METHODS
-from .objectives import OBJECTIVES
-from .support.hardware import find_device
+from ..config import LESSON_RATES, PRESETS, Config
+from ..data import find_dataset, locate_dataset, split_classes
+from ..errors import KitError, look_up, unknown
+from ..learner import Learner
+from ..methods import METHODS
+from ..objectives import OBJECTIVES
+from ..support.hardware import find_device
 
 Method = str | type[Learner]
 

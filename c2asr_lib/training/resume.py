@@ -7,13 +7,13 @@ from weakref import WeakSet, WeakValueDictionary
 import torch
 from torch import nn
 
-from .data import Batch, Stream
+from ..data import Batch, Stream
+from ..errors import Diverged, KitError, notice
+from ..learner import Learner
+from ..store.checkpoint import CHECKPOINT_FILE, Checkpoint, Keeper
+from ..store.learner_state import Capture, Mismatch, Restore
+from ..support.hardware import reseed
 from .early_stopping import EarlyStopping
-from .errors import Diverged, KitError, notice
-from .learner import Learner
-from .store.checkpoint import CHECKPOINT_FILE, Checkpoint, Keeper
-from .store.learner_state import Capture, Mismatch, Restore
-from .support.hardware import reseed
 
 _HOOKS = ("begin_task", "begin_epoch", "end_task")  # in the order of their calls
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch.optim import Optimizer
 
-from .learner import Learner
+from ..learner import Learner
 
 
 class EarlyStopping:
