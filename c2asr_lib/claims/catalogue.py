@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..tables import TABLES, Row
+from ..studies.tables import TABLES, Row
 
 METRICS = {
     "accuracy": "accuracy",

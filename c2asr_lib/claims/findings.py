@@ -6,9 +6,9 @@ from statistics import fmean
 
 from ..errors import unknown
 from ..evaluation.intervals import paired_interval
-from ..report.formats import markdown_text
-from ..report.groups import Group, name_value
-from ..tables import Row, config_of
+from ..studies.report.formats import markdown_text
+from ..studies.report.groups import Group, name_value
+from ..studies.tables import Row, config_of
 from .catalogue import Claim
 
 _SCALE = {

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from ..errors import KitError, notice
 from ..evaluation.intervals import paired_interval
-from ..report.groups import group_runs
 from ..store.sidecars import find_records
+from ..studies.report.groups import group_runs
 from ..support.files import bundled
 from .catalogue import CLAIMS, Claim
 from .findings import Finding, Findings

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from ..config import PROTOCOL, Config
 from ..errors import KitError
-from ..report.groups import Group
 from ..store.sidecars import Record
-from ..tables import config_of
+from ..studies.report.groups import Group
+from ..studies.tables import config_of
 from .catalogue import Arm, Claim
 
 _KIND = ("objective", "scorer", "setting", "labelled_fraction", "evaluate_on", "variant")

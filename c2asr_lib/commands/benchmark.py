@@ -4,8 +4,8 @@ import argparse
 import json
 import sys
 
-from ..bench.cases import CASES
 from ..errors import KitError, look_up
+from ..studies.bench.cases import CASES
 from .arguments import DEVICES, Commands, add_parser
 
 
@@ -23,8 +23,8 @@ def bench(args: argparse.Namespace) -> None:
     for name in args.cases:
         look_up("case", name, CASES)
 
-    from ..bench.compare import run_benchmark
-    from ..bench.table import as_markdown
+    from ..studies.bench.compare import run_benchmark
+    from ..studies.bench.table import as_markdown
 
     record = run_benchmark(dict.fromkeys(args.cases or CASES), args.device, lambda line: print(line, file=sys.stderr))
     print(json.dumps(record, indent=2) if args.json else as_markdown(record))

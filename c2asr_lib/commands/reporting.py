@@ -20,8 +20,8 @@ from .arguments import (
 from .signals import stop_on_signals
 
 if TYPE_CHECKING:
-    from ..report.content import Report
-    from ..reproduce import Job
+    from ..studies.jobs import Job
+    from ..studies.report.content import Report
 
 _TABLES = (
     "the C²ASR paper's c2asr-1, c2asr-2, c2asr-3 or c2asr-4, the DualNet supplement's dualnet-2 or dualnet-3, "
@@ -40,8 +40,8 @@ def declare_evaluate(commands: Commands) -> None:
 
 
 def evaluate(args: argparse.Namespace) -> None:
-    from .. import transfer
     from ..store.sidecars import Target
+    from ..studies import transfer
 
     target = Target(dataset=args.dataset)
     evaluation = transfer.evaluate(args.run_dir, target, args.data_dir, device=args.device, probe=not args.no_probe)
@@ -66,9 +66,9 @@ def declare_table(commands: Commands) -> None:
 def table(args: argparse.Namespace) -> None:
     settings, seeds = settings_with_flags(args), None if args.seeds is None else parse_seeds(args.seeds)
 
-    from ..reproduce import find_jobs, reproduce
-    from ..tables import plan_table
-    from ..tuning import SEEDS
+    from ..studies.jobs import find_jobs, reproduce
+    from ..studies.tables import plan_table
+    from ..studies.tuning import SEEDS
 
     preset, data_dir, out = settings.pop("preset", "lesson"), settings.pop("data_dir", None), args.out.expanduser()
     runs = plan_table(args.name, preset, settings, seeds)
@@ -81,15 +81,15 @@ def table(args: argparse.Namespace) -> None:
     with stop_on_signals() as stop:
         records = reproduce(runs, out, data_dir, say, stop)
 
-    from ..report import build_report
+    from ..studies.report import build_report
 
     print()
     publish(build_report(records, [], out, args.name), out, args.name)
 
 
 def list_jobs(jobs: "list[Job]") -> None:
-    from ..report.content import printable
-    from ..report.groups import describe_run
+    from ..studies.report.content import printable
+    from ..studies.report.groups import describe_run
 
     for job in jobs:
         targets = f"; then kNN on {' and '.join(map(str, job.planned.targets))}" if job.planned.targets else ""
@@ -108,8 +108,8 @@ def report(args: argparse.Namespace) -> None:
     if not root.is_dir():
         raise KitError(f"{root} is not a folder. Give one that holds runs, at any depth.")
 
-    from ..report import build_report
     from ..store.sidecars import find_records
+    from ..studies.report import build_report
 
     records, problems = find_records(root)
     if not records:
@@ -119,7 +119,7 @@ def report(args: argparse.Namespace) -> None:
 
 
 def publish(content: "Report", out: Path, stem: str) -> None:
-    from ..report import as_text, write_report
+    from ..studies.report import as_text, write_report
 
     try:
         say(as_text(content))

@@ -27,8 +27,8 @@ def sweep(args: argparse.Namespace) -> None:
     if args.no_wait and not args.slurm:
         raise KitError("--no-wait is for --slurm. A sweep on this machine runs for as long as its command does.")
 
-    from ..report import build_report
     from ..store.sidecars import find_records
+    from ..studies.report import build_report
     from ..sweeps.conduct import prepare
     from ..sweeps.description import read_sweep
     from ..sweeps.ledger import describe_gap

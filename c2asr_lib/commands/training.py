@@ -70,7 +70,7 @@ def tune(args: argparse.Namespace) -> None:
     settings, seeds = settings_with_flags(args), parse_seeds(args.seeds)
     grid = {key: [v.strip() for v in text.split(",")] for key, text in parse_settings(args.grid, "--grid").items()}
 
-    from ..tuning import tune as search
+    from ..studies.tuning import tune as search
 
     method, preset, data_dir = settings.pop("method"), settings.pop("preset", "lesson"), settings.pop("data_dir", None)
     best = search(method, preset, settings, out=args.out, grid=grid, seeds=seeds, data_dir=data_dir, say=say)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..config import full_path
 from ..errors import notice
-from ..reproduce import Job, check_inputs, find_jobs
+from ..studies.jobs import Job, check_inputs, find_jobs
 from . import local, slurm
 from .description import Sweep
 from .grid import expand

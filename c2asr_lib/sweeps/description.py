@@ -11,7 +11,7 @@ from pydantic import Field, field_validator
 from ..config import Checked, Config, full_path
 from ..data import DATASETS
 from ..errors import KitError, unknown
-from ..tables import TABLES
+from ..studies.tables import TABLES
 from .plain_yaml import read_yaml
 from .slurm_options import SlurmOptions
 

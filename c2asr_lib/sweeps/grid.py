@@ -10,9 +10,9 @@ from typing import Any
 from ..data import locate_dataset
 from ..errors import KitError, look_up, unknown
 from ..methods import METHODS
-from ..report.groups import name_settings
 from ..store.sidecars import Target
-from ..tables import TABLES, PlannedRun, identity, keys_of, plan_table
+from ..studies.report.groups import name_settings
+from ..studies.tables import TABLES, PlannedRun, identity, keys_of, plan_table
 from ..training.resolve import configure
 from .description import Sweep
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..errors import Busy, KitError
-from ..report.content import printable
-from ..reproduce import Job, find_jobs
 from ..store.result import show
 from ..store.sidecars import DIVERGED_FILE, FAILED_FILE, PLANNED_FILE, Divergence, Failure, Plan
+from ..studies.jobs import Job, find_jobs
+from ..studies.report.content import printable
 from ..support.files import writable_folder
 from ..support.locks import holding
 from .worker import Order

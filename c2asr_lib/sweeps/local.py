@@ -16,7 +16,7 @@ import psutil
 import torch
 
 from ..errors import Interrupted, KitError, notice
-from ..reproduce import Job
+from ..studies.jobs import Job
 from ..support.hardware import find_device
 from ..training.progress import LOG_FILE
 from .ledger import Ledger

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import KitError, notice
-from ..reproduce import Job
 from ..store.sidecars import PLANNED_FILE, Plan
+from ..studies.jobs import Job
 from .ledger import Ledger, refreshed, stored_plan
 from .slurm_options import SlurmOptions, fits_in_script
 from .worker import WARNING_SECONDS, work_on_slurm

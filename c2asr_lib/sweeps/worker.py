@@ -112,9 +112,9 @@ def _train(order: Order, stop: Callable[[], object]) -> None:
     import torch
 
     from ..config import Config
-    from ..reproduce import carry_out, find_jobs
     from ..store.sidecars import Target
-    from ..tables import PlannedRun
+    from ..studies.jobs import carry_out, find_jobs
+    from ..studies.tables import PlannedRun
 
     torch.set_num_threads(order.threads)
     planned = PlannedRun(Config.parse(order.config), tuple(map(Target.parse, order.targets)))

@@ -12,9 +12,9 @@ import pytest
 import torch
 
 from c2asr_lib import cli
-from c2asr_lib.bench import compare, sides
-from c2asr_lib.bench.cases import CASES
-from c2asr_lib.bench.process import Crashed, Remote
+from c2asr_lib.studies.bench import compare, sides
+from c2asr_lib.studies.bench.cases import CASES
+from c2asr_lib.studies.bench.process import Crashed, Remote
 
 TINY_CASE = replace(CASES["lesson"], changes={"width": 2, "projector_dim": 4, "image_size": 8, "batch_size": 4})
 HASTY = compare.Pace(0, 0, 0.001, 0, most_rounds=3, fewest_rounds=3)

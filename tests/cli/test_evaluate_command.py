@@ -12,9 +12,10 @@ from layouts import write_mnist, write_svhn
 from sklearn.neighbors import KNeighborsClassifier
 
 import c2asr_lib as cl
-from c2asr_lib import cli, transfer
+from c2asr_lib import cli
 from c2asr_lib.data import DATASETS, catalogue
 from c2asr_lib.data.batch import Splits
+from c2asr_lib.studies import transfer
 
 
 @pytest.fixture(scope="module")

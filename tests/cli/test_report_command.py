@@ -9,10 +9,10 @@ import mistune
 import pytest
 
 from c2asr_lib import Result, cli
-from c2asr_lib.report import as_text, build_report
-from c2asr_lib.report.figure import draw
-from c2asr_lib.report.formats import as_csv, as_latex, as_markdown
 from c2asr_lib.store.sidecars import Divergence, Evaluation, Failure, Plan, find_records, fingerprint
+from c2asr_lib.studies.report import as_text, build_report
+from c2asr_lib.studies.report.figure import draw
+from c2asr_lib.studies.report.formats import as_csv, as_latex, as_markdown
 from c2asr_lib.training.resolve import configure
 
 

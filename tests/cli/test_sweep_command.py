@@ -18,9 +18,9 @@ from sweep_helpers import posix_only, results_in, wait_for, write_sweep
 from c2asr_lib import cli
 from c2asr_lib.commands import sweeping
 from c2asr_lib.methods import METHODS
-from c2asr_lib.report import as_text, build_report
 from c2asr_lib.store.checkpoint import Checkpoint
 from c2asr_lib.store.sidecars import find_records
+from c2asr_lib.studies.report import as_text, build_report
 from c2asr_lib.support.locks import holding, is_busy
 from c2asr_lib.sweeps import local, worker
 from c2asr_lib.training import run as run_module

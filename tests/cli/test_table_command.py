@@ -10,8 +10,8 @@ from c2asr_lib import KitError, cli
 from c2asr_lib.commands import reporting
 from c2asr_lib.errors import Diverged
 from c2asr_lib.methods import METHODS
-from c2asr_lib.reproduce import reproduce
-from c2asr_lib.tables import TABLES, matrix_key, plan_table
+from c2asr_lib.studies.jobs import reproduce
+from c2asr_lib.studies.tables import TABLES, matrix_key, plan_table
 from c2asr_lib.training import run as run_module
 
 QUICK = TINY | {"epochs": 1, "stability_views": 1}

@@ -4,10 +4,11 @@ import pytest
 from layouts import identify, write_core50, write_miniimagenet
 from online_helpers import SMALL, fingerprints, spy, without_estimate
 
-from c2asr_lib import Batch, Result, cli, tuning
+from c2asr_lib import Batch, Result, cli
 from c2asr_lib.data import load_stream
 from c2asr_lib.methods import METHODS
-from c2asr_lib.tables import PlannedRun
+from c2asr_lib.studies import tuning
+from c2asr_lib.studies.tables import PlannedRun
 from c2asr_lib.training.resolve import configure
 
 SHRUNK = ["--preset", "paper", *(f"--set={key}={SMALL[key]}" for key in ("backbone", "width", "image_size", "device"))]

@@ -10,7 +10,7 @@ from c2asr_lib import KitError, Result, plots
 from c2asr_lib.claims import judge, verdict
 from c2asr_lib.claims.catalogue import CLAIMS
 from c2asr_lib.store.sidecars import Divergence, Evaluation, Protocol, Target, fingerprint
-from c2asr_lib.tables import config_of
+from c2asr_lib.studies.tables import config_of
 from c2asr_lib.training.resolve import configure
 
 LEAD = "C²ASR is more accurate than finetuning"

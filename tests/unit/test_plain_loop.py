@@ -8,12 +8,12 @@ import torch
 from helpers import snapshot
 from torch import nn
 
-from c2asr_lib.bench import loading
-from c2asr_lib.bench.cases import CASES
-from c2asr_lib.bench.plain import LOOPS
-from c2asr_lib.bench.sides import Kit, Plain
-from c2asr_lib.bench.workload import prepare
 from c2asr_lib.data import Augment, load_stream
+from c2asr_lib.studies.bench import loading
+from c2asr_lib.studies.bench.cases import CASES
+from c2asr_lib.studies.bench.plain import LOOPS
+from c2asr_lib.studies.bench.sides import Kit, Plain
+from c2asr_lib.studies.bench.workload import prepare
 
 SMALL = {"width": 2, "projector_dim": 16, "image_size": 16, "batch_size": 8}
 OWN = {
@@ -79,7 +79,7 @@ def assert_same_update(kit, plain, before):
 def test_a_training_step_has_the_kits_loss_and_update(name, monkeypatch):
     kit, learner, loop = twins(name)
     before, drawn = snapshot(learner), record(monkeypatch, Augment, "__call__")
-    for module in ("c2asr_lib.stability", "c2asr_lib.bench.plain"):
+    for module in ("c2asr_lib.stability", "c2asr_lib.studies.bench.plain"):
         monkeypatch.setattr(f"{module}.mismatch", lambda z: z.roll(3, dims=0))
 
     terms = kit.step()

@@ -11,8 +11,9 @@ from helpers import TINY, learner_at_task, same_state, snapshot
 from layouts import write_mnist
 
 import c2asr_lib as cl
-from c2asr_lib import losses, plots, teach, transfer
+from c2asr_lib import losses, plots, teach
 from c2asr_lib.store.sidecars import Target
+from c2asr_lib.studies import transfer
 
 
 def random_states():

@@ -9,13 +9,13 @@ import pytest
 import torch
 
 from c2asr_lib import KitError
-from c2asr_lib.reproduce import Job, find_jobs
 from c2asr_lib.store.sidecars import Failure, Plan, settings_digest
+from c2asr_lib.studies.jobs import Job, find_jobs
+from c2asr_lib.studies.tables import PlannedRun, plan_table
 from c2asr_lib.sweeps import grid, local
 from c2asr_lib.sweeps.description import read_sweep
 from c2asr_lib.sweeps.grid import expand
 from c2asr_lib.sweeps.slurm_options import SlurmOptions
-from c2asr_lib.tables import PlannedRun, plan_table
 from c2asr_lib.training.resolve import configure
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -5,8 +5,9 @@ from dataclasses import replace
 import pytest
 from online_helpers import small_run
 
-from c2asr_lib import KitError, tuning
+from c2asr_lib import KitError
 from c2asr_lib.errors import Diverged
+from c2asr_lib.studies import tuning
 from c2asr_lib.training.resolve import configure
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...errors import KitError, notice
-from ...report.content import printable
+from ...studies.report.content import printable
 from ...support.files import bundled
 from ..exercises import EXERCISES, exercises_of
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from ... import __version__
 from ...errors import KitError
-from ...report.content import printable
-from ...report.formats import no_formula
+from ...studies.report.content import printable
+from ...studies.report.formats import no_formula
 from ...support.files import write_atomically
 from ..exercises import EXERCISES, exercises_of
 from .handed_in import find_notebooks, lesson_of, read_code

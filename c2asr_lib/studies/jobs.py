@@ -4,17 +4,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .data import DATASETS, load_stream
-from .errors import Diverged, KitError, Paused
-from .store.encoder import load_encoder
-from .store.environment import DATA, digest
-from .store.result import FILE_NAME, Result, show
-from .store.sidecars import DIVERGED_FILE, Divergence, Record, Target, find_records, stream_key
-from .support.files import writable_folder
+from ..data import DATASETS, load_stream
+from ..errors import Diverged, KitError, Paused
+from ..store.encoder import load_encoder
+from ..store.environment import DATA, digest
+from ..store.result import FILE_NAME, Result, show
+from ..store.sidecars import DIVERGED_FILE, Divergence, Record, Target, find_records, stream_key
+from ..support.files import writable_folder
+from ..training.resolve import find_method
+from ..training.run import as_met_by, run
 from .tables import PlannedRun, identity
 from .tables.plan import EMBEDDED
-from .training.resolve import find_method
-from .training.run import as_met_by, run
 from .transfer import evaluate, read_target
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from statistics import fmean, stdev
 from typing import Literal, NamedTuple
 
-from ..config import Config
+from ...config import Config
 from ..tables import Figure
 
 Kind = Literal["scores", "transfer", "probe", "matrix"]

@@ -6,14 +6,14 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from .errors import Diverged, KitError
-from .learner import Grid
-from .store.result import FILE_NAME, Result, show
-from .store.sidecars import find_records
-from .support.files import writable_folder
+from ..errors import Diverged, KitError
+from ..learner import Grid
+from ..store.result import FILE_NAME, Result, show
+from ..store.sidecars import find_records
+from ..support.files import writable_folder
+from ..training.resolve import Method, configure, find_method
+from ..training.run import run
 from .tables import PlannedRun, identity
-from .training.resolve import Method, configure, find_method
-from .training.run import run
 
 SEEDS = (0, 1, 2)
 

@@ -7,14 +7,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, get_args
 
-from ..config import PRESETS, PROTOCOL, Config
-from ..data import DATASETS
-from ..errors import KitError
-from ..methods import METHODS
-from ..store.environment import DATA
-from ..store.result import Result
-from ..store.sidecars import Gap, Record, comparable, experiment, fingerprint, stream_key
-from ..training.resolve import configure
+from ...config import PRESETS, PROTOCOL, Config
+from ...data import DATASETS
+from ...errors import KitError
+from ...methods import METHODS
+from ...store.environment import DATA
+from ...store.result import Result
+from ...store.sidecars import Gap, Record, comparable, experiment, fingerprint, stream_key
+from ...training.resolve import configure
 
 # A table's title gives these, so its labels never need to.
 TITLED = ("dataset", "preset", "objective", "setting", "labelled_fraction", "evaluate_on")

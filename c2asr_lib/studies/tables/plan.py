@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from ..config import Checked, Config
-from ..data import split_classes
-from ..errors import KitError, look_up, unknown
-from ..methods import METHODS
-from ..store.sidecars import Target, comparable, settings_digest
-from ..support.files import portable_name
-from ..training.resolve import configure, find_method
+from ...config import Checked, Config
+from ...data import split_classes
+from ...errors import KitError, look_up, unknown
+from ...methods import METHODS
+from ...store.sidecars import Target, comparable, settings_digest
+from ...support.files import portable_name
+from ...training.resolve import configure, find_method
 from .catalogue import OUT_OF_DISTRIBUTION, TABLES, Row, Table
 
 FIRST_SEED = 10  # well clear of the seeds that tuning uses

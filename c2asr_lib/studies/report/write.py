@@ -3,7 +3,7 @@
 import io
 from pathlib import Path
 
-from ..support.files import writable_folder, write_atomically
+from ...support.files import writable_folder, write_atomically
 from .content import Report
 from .figure import draw
 from .formats import as_csv, as_latex, as_markdown

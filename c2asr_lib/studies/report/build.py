@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..store.result import CONTROLS
-from ..store.sidecars import Evaluation, Protocol, Record
+from ...store.result import CONTROLS
+from ...store.sidecars import Evaluation, Protocol, Record
 from ..tables import TABLES, matrix_key, with_later_keys
 from .content import Block, Kind, Line, Measured, Report, measure
 from .groups import Group, group_runs, into_sections, label, name_seeds, title

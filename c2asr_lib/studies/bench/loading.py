@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset, default_collate
 from torchvision import transforms  # on PIL images, quicker than transforms.v2
 
-from ..data import Augment
+from ...data import Augment
 
 Loaded = tuple[Tensor, list[int]]  # views as [views, images, C, H, W], and the images' rows
 

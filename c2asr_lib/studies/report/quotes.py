@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..config import Config
-from ..errors import KitError
+from ...config import Config
+from ...errors import KitError
 from ..tables import TABLES, Row, Table, config_of
 from .groups import Group, name_value
 

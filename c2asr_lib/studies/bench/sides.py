@@ -15,9 +15,9 @@ import torch
 import torch.nn.functional as F
 from torch.utils.flop_counter import FlopCounterMode
 
-from ..data import batch_rows
-from ..support.hardware import find_device, reseed
-from ..training.allocator import reuse_large_blocks
+from ...data import batch_rows
+from ...support.hardware import find_device, reseed
+from ...training.allocator import reuse_large_blocks
 from .cases import Case
 from .loading import Loaded, start_loader
 from .plain import LOOPS, PROGRESS

@@ -8,21 +8,21 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from . import __version__
-from .config import Config
-from .data import Batch, locate_dataset, split_classes
-from .data.batch import Splits
-from .data.catalogue import Dataset, whole_dataset
-from .data.image_ops import greyscale
-from .errors import KitError, notice
-from .evaluation.probe import Probe, linear_probe
-from .evaluation.scorers import IMAGES_PER_PASS, percent_correct
-from .metrics import knn_predict
-from .store.encoder import ImageEncoder, load_encoder
-from .store.result import Result, show
-from .store.sidecars import Evaluation, Protocol, Target, fingerprint
-from .support.files import writable_folder
-from .support.hardware import find_device
+from .. import __version__
+from ..config import Config
+from ..data import Batch, locate_dataset, split_classes
+from ..data.batch import Splits
+from ..data.catalogue import Dataset, whole_dataset
+from ..data.image_ops import greyscale
+from ..errors import KitError, notice
+from ..evaluation.probe import Probe, linear_probe
+from ..evaluation.scorers import IMAGES_PER_PASS, percent_correct
+from ..metrics import knn_predict
+from ..store.encoder import ImageEncoder, load_encoder
+from ..store.result import Result, show
+from ..store.sidecars import Evaluation, Protocol, Target, fingerprint
+from ..support.files import writable_folder
+from ..support.hardware import find_device
 
 _VALUES_PER_MAP = 2**24  # 64 MB in the network's largest feature map, of which a pass holds several
 

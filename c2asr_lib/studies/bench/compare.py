@@ -15,8 +15,8 @@ import joblib
 import psutil
 import torch
 
-from .. import __version__
-from ..support.hardware import find_device, find_precision
+from ... import __version__
+from ...support.hardware import find_device, find_precision
 from .cases import CASES, Case
 from .process import Crashed, Remote
 

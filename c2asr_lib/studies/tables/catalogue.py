@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from ..config import PRESETS
+from ...config import PRESETS
 from . import published
 
 OUT_OF_DISTRIBUTION = ("mnist", "fashion_mnist", "svhn", "cifar100", "cifar10")  # less the one trained on

@@ -11,9 +11,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .. import losses
-from ..data import Batch
-from ..stability import mismatch
+from ... import losses
+from ...data import Batch
+from ...stability import mismatch
 from .loading import Batches, Draw, Loaded, random_view, whole_view
 
 PROGRESS = 0.5  # where in a task both sides' steps are taken
