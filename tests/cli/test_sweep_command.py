@@ -16,7 +16,7 @@ from PIL import Image
 from sweep_helpers import posix_only, results_in, wait_for, write_sweep
 
 from c2asr_lib import cli
-from c2asr_lib.commands import sweeping
+from c2asr_lib.cli import sweeping
 from c2asr_lib.methods import METHODS
 from c2asr_lib.store.checkpoint import Checkpoint
 from c2asr_lib.store.sidecars import find_records

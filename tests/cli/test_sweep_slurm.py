@@ -13,7 +13,7 @@ import torch
 from sweep_helpers import posix_only, results_in, wait_for, write_sweep
 
 from c2asr_lib import cli
-from c2asr_lib.commands import sweeping
+from c2asr_lib.cli import sweeping
 from c2asr_lib.errors import Paused
 from c2asr_lib.store.sidecars import Failure, Plan, find_records
 from c2asr_lib.sweeps import slurm, worker

@@ -7,7 +7,7 @@ import pytest
 from helpers import TINY, write_cifar
 
 from c2asr_lib import KitError, cli
-from c2asr_lib.commands import reporting
+from c2asr_lib.cli import reporting
 from c2asr_lib.errors import Diverged
 from c2asr_lib.methods import METHODS
 from c2asr_lib.studies.jobs import reproduce

@@ -22,7 +22,7 @@ from torch.utils._pytree import tree_leaves
 import c2asr_lib as cl
 from c2asr_lib import cli
 from c2asr_lib.buffers import Reservoir, TaskRings
-from c2asr_lib.commands import sweeping
+from c2asr_lib.cli import sweeping
 from c2asr_lib.data import Augment, load_stream
 from c2asr_lib.errors import Busy
 from c2asr_lib.methods import METHODS

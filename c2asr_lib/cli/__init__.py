@@ -1,4 +1,4 @@
-"""The `c2asr` command. Nothing heavy is imported here, so that --help answers at once."""
+"""The `c2asr` command. Heavy imports wait inside each handler, so that --help and typos answer at once."""
 
 import argparse
 import io
@@ -6,9 +6,24 @@ import os
 import sys
 from collections.abc import Sequence
 
-from . import __version__
-from .commands import DECLARATIONS
-from .errors import Interrupted, KitError
+from .. import __version__
+from ..errors import Interrupted, KitError
+from . import benchmark, grading, lessons, own_data, reporting, sweeping, training
+
+# In the order of the help.
+DECLARATIONS = (
+    lessons.declare_init,
+    lessons.declare_notebooks,
+    grading.declare_grade,
+    training.declare_run,
+    training.declare_tune,
+    own_data.declare_check_data,
+    sweeping.declare_sweep,
+    reporting.declare_evaluate,
+    reporting.declare_table,
+    reporting.declare_report,
+    benchmark.declare_bench,
+)
 
 
 def build_parser() -> argparse.ArgumentParser:
