@@ -10,7 +10,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_outp
 
 from c2asr_lib.support.files import bundled
 from c2asr_lib.teach.exercises import EXERCISES, exercises_of
-from c2asr_lib.teach.student import sync_student_copies
+from scripts.student_copies import sync_student_copies
 
 NOTEBOOKS = bundled("notebooks")
 NAMES = sorted({path.stem for path in NOTEBOOKS.glob("[0-9][0-9]_*.ipynb")} | {e.lesson for e in EXERCISES.values()})
@@ -35,7 +35,7 @@ def is_exercise(cell):
 
 
 def test_the_student_copies_are_fresh():
-    assert sync_student_copies(NOTEBOOKS, write=False) == [], "run: python -m c2asr_lib.teach.sync"
+    assert sync_student_copies(NOTEBOOKS, write=False) == [], "run: python -m scripts.sync_lessons"
     assert sorted(path.stem for path in (NOTEBOOKS / "student").glob("*.ipynb")) == NAMES, "delete the leftover copy"
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from c2asr_lib.teach.batch_run import find_lessons
 from c2asr_lib.teach.parameters import OWN_PARAMETERS
-from c2asr_lib.teach.sync import sync
+from scripts.sync_lessons import sync
 
 LESSONS = find_lessons([])
 each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
@@ -21,7 +21,7 @@ def code_cells(path):
 @each_lesson
 def test_shown_code_is_the_librarys(path):
     assert any("synced" in cell.metadata for cell in code_cells(path))
-    assert sync(path, write=False) == [], "run: python -m c2asr_lib.teach.sync"
+    assert sync(path, write=False) == [], "run: python -m scripts.sync_lessons"
 
 
 def test_sync_finds_and_repairs_a_changed_cell(tmp_path):
@@ -59,7 +59,7 @@ def test_outputs_hold_no_warning_or_local_path(path):
 
 @each_lesson
 def test_a_stored_slider_is_its_still_picture(path):
-    assert "vnd.jupyter.widget" not in path.read_text(encoding="utf-8"), "run: python -m c2asr_lib.teach.sync"
+    assert "vnd.jupyter.widget" not in path.read_text(encoding="utf-8"), "run: python -m scripts.sync_lessons"
 
 
 @each_lesson

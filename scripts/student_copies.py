@@ -5,7 +5,7 @@ from pathlib import Path
 
 import nbformat
 
-from ..support.files import writable_folder, write_atomically
+from c2asr_lib.support.files import writable_folder, write_atomically
 
 
 def blanked(source: str) -> str:

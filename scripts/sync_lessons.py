@@ -1,7 +1,7 @@
 """Keeping the code that a lesson shows equal to the library's.
 
 A synced cell names its function in its metadata, as {"synced": "c2asr_lib.losses:continuity_loss"}.
-`python -m c2asr_lib.teach.sync` rewrites such cells from the library, tidies the stored outputs,
+`python -m scripts.sync_lessons` rewrites such cells from the library, tidies the stored outputs,
 and makes the student copies afresh.
 """
 
@@ -11,9 +11,9 @@ from pathlib import Path
 
 import nbformat
 
-from ..support.files import bundled, write_atomically
-from .outputs import tidy
-from .student import sync_student_copies
+from c2asr_lib.support.files import bundled, write_atomically
+from c2asr_lib.teach.outputs import tidy
+from scripts.student_copies import sync_student_copies
 
 
 def sync(path: Path, write: bool) -> list[str]:
