@@ -9,7 +9,7 @@ import c2asr_lib as cl
 from c2asr_lib.objectives import OBJECTIVES
 from c2asr_lib.support import files
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
+FIXTURES = Path(__file__).parents[2] / "fixtures"
 QUICK = TINY | {"epochs": 1, "stop_after": 2, "progress": False}
 RAMP = (torch.arange(28 * 28) % 251).to(torch.uint8).reshape(1, 1, 28, 28)
 

@@ -24,7 +24,7 @@ from c2asr_lib.store.checkpoint import Checkpoint, is_busy
 from c2asr_lib.support import locks
 from c2asr_lib.training import run as run_module
 
-FIXTURE = Path(__file__).parents[1] / "fixtures" / "checkpoint-v1.pt"
+FIXTURE = Path(__file__).parents[2] / "fixtures" / "checkpoint-v1.pt"
 
 
 @pytest.fixture(scope="module")

@@ -106,7 +106,7 @@ def test_a_folder_keeps_its_run(tmp_path):
 
 
 def test_format_1_still_opens():
-    path = Path(__file__).parents[1] / "fixtures" / "result-v1.json"
+    path = Path(__file__).parents[2] / "fixtures" / "result-v1.json"
     stored, rewritten = json.loads(path.read_text(encoding="utf-8")), json.loads(cl.Result.load(path).to_json())
     assert stored.pop("config").items() <= rewritten["config"].items()
     assert stored.items() <= (rewritten | {"format_version": 1}).items()

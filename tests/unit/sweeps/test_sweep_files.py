@@ -18,7 +18,7 @@ from c2asr_lib.sweeps.grid import expand
 from c2asr_lib.sweeps.slurm_options import SlurmOptions
 from c2asr_lib.training.resolve import configure
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
+FIXTURES = Path(__file__).parents[2] / "fixtures"
 SMALLEST = "preset: lesson\ngrid: {method: [finetune, c2asr], seed: [0, 1]}\nset: {epochs: 2}\n"
 
 

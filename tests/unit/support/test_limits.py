@@ -16,7 +16,7 @@ from c2asr_lib.data import DATASETS
 from c2asr_lib.data.sources.pickles import read_plain_list, read_plain_pickle
 from c2asr_lib.support import limits
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 V2 = {"memory.max": "5000", "memory.current": "3000", "memory.stat": "anon 9\nactive_file 100\ninactive_file 20"}
 V1 = {
     "memory.limit_in_bytes": "5000",
