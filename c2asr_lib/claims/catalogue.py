@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..studies.tables import TABLES, Row
+from ..studies.tables import TABLES, PaperRow
 
 METRICS = {
     "accuracy": "accuracy",
@@ -37,7 +37,7 @@ class Arm:
     fixed: Mapping[str, Any] = field(default_factory=dict)
     changes: Mapping[str, Any] = field(default_factory=dict)
 
-    def row(self, dataset: str) -> Row:
+    def row(self, dataset: str) -> PaperRow:
         """On a dataset that the table lacks, its first benchmark stands in."""
         rows = [
             row

@@ -8,7 +8,7 @@ from ..errors import unknown
 from ..evaluation.intervals import paired_interval
 from ..studies.report.formats import markdown_text
 from ..studies.report.groups import Group, name_value
-from ..studies.tables import Row, config_of
+from ..studies.tables import PaperRow, config_of
 from .catalogue import Claim
 
 _SCALE = {
@@ -38,7 +38,7 @@ class Finding:
         return [a - b for a, b in zip(self.more, self.less, strict=True)]
 
     @property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[PaperRow]:
         dataset = self.groups[0].config.dataset if self.groups else ""
         return [arm.row(dataset) for arm in (self.claim.more, self.claim.less) if arm]
 

@@ -10,7 +10,7 @@ from ..studies.report.groups import group_runs
 from ..support.files import bundled
 from .catalogue import CLAIMS, Claim
 from .findings import Finding, Findings
-from .matching import Candidate, comparisons, shared_seeds
+from .matching import ArmRuns, comparisons, shared_seeds
 
 
 def verdict(more: Sequence[float], less: Sequence[float]) -> str:
@@ -41,7 +41,7 @@ def judge(folder: str | Path | None = None) -> Findings:
     return Findings(found)
 
 
-def _finding(claim: Claim, pair: Sequence[Candidate]) -> Finding:
+def _finding(claim: Claim, pair: Sequence[ArmRuns]) -> Finding:
     seeds = shared_seeds(pair)
     more = [pair[0].values[seed] for seed in seeds]
     less = [pair[1].values[seed] if claim.less else 0.0 for seed in seeds]

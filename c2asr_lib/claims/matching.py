@@ -16,36 +16,36 @@ _KIND = ("objective", "scorer", "setting", "labelled_fraction", "evaluate_on", "
 _SHARED = ("preset", "epochs", "precision", *PROTOCOL)
 
 
-class Candidate(NamedTuple):
+class ArmRuns(NamedTuple):
     group: Group
     values: dict[int, float]  # by seed
     departures: int  # from its preset's settings
 
 
-def comparisons(claim: Claim, groups: Sequence[Group]) -> list[tuple[Candidate, ...]]:
+def comparisons(claim: Claim, groups: Sequence[Group]) -> list[tuple[ArmRuns, ...]]:
     """For each dataset, the runs of each arm. `paper` runs come before all others, and the claim's preset next."""
     arms = [arm for arm in (claim.more, claim.less) if arm]
     pairs = [pair for pair in product(*(_candidates(arm, claim.metric, groups) for arm in arms)) if _compare(pair)]
     presets = {pair[0].group.config.preset for pair in pairs}
     preset = next((name for name in ("paper", claim.preset, "laptop", "lesson") if name in presets), None)
-    chosen: dict[str, tuple[Candidate, ...]] = {}
+    chosen: dict[str, tuple[ArmRuns, ...]] = {}
     for pair in sorted(pairs, key=lambda pair: (sum(arm.departures for arm in pair), -len(shared_seeds(pair)))):
         if (config := pair[0].group.config).preset == preset:
             chosen.setdefault(config.dataset, pair)
     return list(chosen.values())
 
 
-def shared_seeds(pair: Sequence[Candidate]) -> list[int]:
+def shared_seeds(pair: Sequence[ArmRuns]) -> list[int]:
     return sorted(set.intersection(*(set(arm.values) for arm in pair)))
 
 
-def _compare(pair: Sequence[Candidate]) -> bool:
+def _compare(pair: Sequence[ArmRuns]) -> bool:
     first, last = pair[0].group, pair[-1].group
     alike = all(first.settings[key] == last.settings[key] for key in _SHARED) and first.data_notes == last.data_notes
     return alike and bool(shared_seeds(pair))
 
 
-def _candidates(arm: Arm, metric: str, groups: Sequence[Group]) -> list[Candidate]:
+def _candidates(arm: Arm, metric: str, groups: Sequence[Group]) -> list[ArmRuns]:
     found = []
     for group in groups:
         if group.config.method == arm.method and (usual := _usual(arm, group.config)):
@@ -54,7 +54,7 @@ def _candidates(arm: Arm, metric: str, groups: Sequence[Group]) -> list[Candidat
             departures = sum(
                 actual.get(key, value) != value for key, value in wanted.items() if key not in ("seed", "device")
             )
-            found.append(Candidate(group, {s: value for s, value in values.items() if value is not None}, departures))
+            found.append(ArmRuns(group, {s: value for s, value in values.items() if value is not None}, departures))
     return found
 
 

@@ -29,9 +29,9 @@ def sweep(args: argparse.Namespace) -> None:
 
     from ..store.sidecars import find_records
     from ..studies.report import build_report
-    from ..sweeps.conduct import prepare
-    from ..sweeps.description import read_sweep
-    from ..sweeps.ledger import describe_gap
+    from ..sweeps.bookkeeping import describe_gap
+    from ..sweeps.launch import prepare
+    from ..sweeps.sweep_file import read_sweep
 
     flags = {key: getattr(args, key) for key in ("preset", "data_dir", "jobs", "threads")}
     prepared = prepare(read_sweep(args.file).with_flags(flags, settings), args.out, args.slurm, say)
@@ -39,7 +39,7 @@ def sweep(args: argparse.Namespace) -> None:
         list_jobs(prepared.jobs)
         print(f"\n{prepared.backend}\n{len(prepared.jobs)} runs. Their settings are valid, and nothing was written.")
         return
-    jobs, out, table = prepared.run(wait=not args.no_wait), prepared.ledger.out, prepared.sweep.table
+    jobs, out, table = prepared.run(wait=not args.no_wait), prepared.sweep_folder.out, prepared.sweep.table
     if args.no_wait and any(job.is_due for job in jobs):
         print("The same command without --no-wait follows the jobs, and then writes the report.")
         return

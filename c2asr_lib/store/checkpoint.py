@@ -12,9 +12,6 @@ import torch
 
 from ..errors import KitError
 from ..support.files import atomic_file, cannot_save
-from ..support.locks import is_busy
-
-__all__ = ["CHECKPOINT_FILE", "Checkpoint", "Journal", "Keeper", "is_busy"]
 
 FORMAT_VERSION = 1
 CHECKPOINT_FILE = "checkpoint.pt"
@@ -24,7 +21,7 @@ _WORK_PER_SAVE = 20  # by default, a slow disk or a large state costs at most a 
 
 
 @dataclass
-class Journal:
+class LoopState:
     """Where a run stands, and all that it has measured on the way."""
 
     stage: int = 0
@@ -52,13 +49,14 @@ class Checkpoint:
 
     settings: dict[str, Any]
     environment: dict[str, Any] = field(default_factory=dict)
-    journal: Journal = field(default_factory=Journal)
+    loop_state: LoopState = field(default_factory=LoopState)
     state: dict[str, Any] | None = None  # a `state.Capture`'s content
     random_state: torch.Tensor | None = None
 
     def save(self, folder: Path) -> None:
         """Tensors go straight to the file, one at a time."""
-        content = {"format_version": FORMAT_VERSION, **vars(self), "journal": vars(self.journal)}
+        content = {"format_version": FORMAT_VERSION, **vars(self)}
+        content["journal"] = vars(content.pop("loop_state"))
         path, had_checksums = folder / CHECKPOINT_FILE, torch.serialization.get_crc32_options()
         torch.serialization.set_crc32_options(True)
         try:
@@ -91,7 +89,7 @@ class Checkpoint:
                 content = torch.load(file, map_location="cpu", weights_only=True, mmap=False)
             version = content.pop("format_version")
             if version == FORMAT_VERSION:
-                return cls(**content | {"journal": Journal(**content["journal"])})
+                return cls(loop_state=LoopState(**content.pop("journal")), **content)
         except MemoryError:
             raise
         except Exception as error:  # a damaged file can raise nearly anything
@@ -108,7 +106,7 @@ def _verify(archive: zipfile.ZipFile) -> None:
         raise zipfile.BadZipFile
 
 
-class Keeper:
+class CheckpointWriter:
     """What the runner needs of a run's folder: the checkpoint to start from, and when and where to save the next."""
 
     def __init__(self, folder: Path, start: Checkpoint, every: float | None, stop: Callable[[], object] | None) -> None:

@@ -73,7 +73,7 @@ def admit(folder: Path, start: Checkpoint, environment: dict[str, Any]) -> None:
             f"In the checkpoint, {'; '.join(changed)}. The run carries on, but its result will not be exactly an "
             "unbroken run's."
         )
-        start.journal.earlier_environments.append(start.environment)
+        start.loop_state.earlier_environments.append(start.environment)
     is_first_sight, start.environment = not start.environment, environment
     _remove_partial_files(folder)
     if is_first_sight:

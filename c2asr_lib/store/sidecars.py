@@ -65,7 +65,7 @@ class Target(Checked):
         return folder / _EVALUATION_FILES.replace("*", portable_name(self.dataset) + "-unseen" * self.unseen_only)
 
 
-class Protocol(Checked):
+class TransferProtocol(Checked):
     """Scores compare only where all of this agrees."""
 
     target: Target
@@ -83,7 +83,7 @@ class Evaluation(_Stored):
     """A finished run's encoder, scored on a whole dataset as one task."""
 
     run: str  # the result's `fingerprint`
-    protocol: Protocol
+    protocol: TransferProtocol
     knn_accuracy: float = Field(ge=0, le=100)
     linear_probe: Probe | None
     environment: dict[str, str]
@@ -102,7 +102,7 @@ class Divergence(_Stored):
         return self._write(folder / DIVERGED_FILE)
 
 
-class Plan(_Stored):
+class RunRequest(_Stored):
     """Written before a sweep starts any run, so that one that never finishes is missed."""
 
     config: Config
@@ -194,7 +194,7 @@ def _read_record(path: Path, problems: list[str]) -> Record:
     if path.name == DIVERGED_FILE:
         return Record(folder, Divergence.load(path).config, None, gap="diverged")
     gap: Gap = "failed" if (folder / FAILED_FILE).exists() else "unfinished"
-    return Record(folder, Plan.load(path).config, None, gap=gap)
+    return Record(folder, RunRequest.load(path).config, None, gap=gap)
 
 
 def _evaluations(folder: Path, result: Result, problems: list[str]) -> list[Evaluation]:

@@ -12,7 +12,7 @@ from ..store.result import FILE_NAME, Result, show
 from ..store.sidecars import DIVERGED_FILE, Divergence, Record, Target, find_records, stream_key
 from ..support.files import writable_folder
 from ..training.resolve import find_method
-from ..training.run import as_met_by, run
+from ..training.run import run, training_stream
 from .tables import PlannedRun, identity
 from .tables.plan import EMBEDDED
 from .transfer import evaluate, read_target
@@ -96,7 +96,7 @@ def check_inputs(jobs: Sequence[Job], data_dir: str | None) -> None:
                     "changed since. Choose another folder."
                 )
             if config.labelled_fraction < 1:
-                as_met_by(find_method(config.method), config, stream)
+                training_stream(find_method(config.method), config, stream)
     targets = {target: job.planned.config for job in jobs if job.is_due for target in job.targets_left}
     for target, config in targets.items():
         read_target(target, config, data_dir)

@@ -20,7 +20,7 @@ from ..evaluation.scorers import IMAGES_PER_PASS, percent_correct
 from ..metrics import knn_predict
 from ..store.encoder import ImageEncoder, load_encoder
 from ..store.result import Result, show
-from ..store.sidecars import Evaluation, Protocol, Target, fingerprint
+from ..store.sidecars import Evaluation, Target, TransferProtocol, fingerprint
 from ..support.files import writable_folder
 from ..support.hardware import find_device
 
@@ -47,7 +47,7 @@ def evaluate(
         notice(f"This encoder was trained on {config.dataset}, so these scores are not out of distribution.")
     if len(train) < config.knn_k:
         notice(f"{target} has only {len(train)} training images, so kNN uses that k, not knn_k={config.knn_k}.")
-    protocol = Protocol(
+    protocol = TransferProtocol(
         target=target,
         classes=len(train.labels.unique()),
         train_images=len(train),
@@ -130,7 +130,7 @@ def _embed(encoder: ImageEncoder, data: Batch, bar: tqdm) -> Tensor:
     return features
 
 
-def _stored_probe(folder: Path, run: str, protocol: Protocol) -> Probe | None:
+def _stored_probe(folder: Path, run: str, protocol: TransferProtocol) -> Probe | None:
     """Skipping the probe does not erase an earlier one of the same encoder on the same data."""
     with suppress(KitError):
         earlier = Evaluation.load(protocol.target.file_in(folder))

@@ -14,7 +14,7 @@ from ..store.sidecars import Target
 from ..studies.report.groups import name_settings
 from ..studies.tables import TABLES, PlannedRun, identity, keys_of, plan_table
 from ..training.resolve import configure
-from .description import Sweep
+from .sweep_file import Sweep
 
 MOST_RUNS = 10_000
 

@@ -19,7 +19,7 @@ from ..errors import Interrupted, KitError, notice
 from ..studies.jobs import Job
 from ..support.hardware import find_device
 from ..training.progress import LOG_FILE
-from .ledger import Ledger
+from .bookkeeping import SweepFolder
 from .worker import Order, work, work_locally
 
 IN_ONE_PROCESS = sys.platform == "win32"  # submitit needs POSIX signals
@@ -52,16 +52,16 @@ def check_folder(out: Path) -> None:
         raise KitError(f"submitit would replace the {match[0]} in {out}. Choose a folder without it.")
 
 
-def run_locally(jobs: Sequence[Job], at_once: int, ledger: Ledger) -> None:
-    waiting = deque((job, ledger.plan(job)) for job in jobs)
+def run_locally(jobs: Sequence[Job], at_once: int, sweep_folder: SweepFolder) -> None:
+    waiting = deque((job, sweep_folder.plan(job)) for job in jobs)
     if not IN_ONE_PROCESS:
-        _run_in_processes(waiting, at_once, ledger)
+        _run_in_processes(waiting, at_once, sweep_folder)
         return
     for number, (job, order) in enumerate(waiting, start=1):
         log = job.folder / LOG_FILE
         with _deferring_interrupts(only_the_first=True) as interrupts:
             work(order, interrupts.__len__, log)
-        ledger.close(job, f"{number}/{len(jobs)}", log, "It ended without a result.")
+        sweep_folder.close(job, f"{number}/{len(jobs)}", log, "It ended without a result.")
 
 
 def choose_cards(device: str, in_use: Sequence[str | None]) -> str | None:
@@ -73,10 +73,10 @@ def choose_cards(device: str, in_use: Sequence[str | None]) -> str | None:
     return min(cards, key=Counter(in_use).__getitem__)
 
 
-def _run_in_processes(waiting: deque[tuple[Job, Order]], at_once: int, ledger: Ledger) -> None:
+def _run_in_processes(waiting: deque[tuple[Job, Order]], at_once: int, sweep_folder: SweepFolder) -> None:
     import submitit
 
-    executor = submitit.LocalExecutor(ledger.logs)
+    executor = submitit.LocalExecutor(sweep_folder.logs)
     executor.update_parameters(timeout_min=_NO_TIME_LIMIT, stderr_to_stdout=True)
     running: dict[Any, tuple[Job, str | None]] = {}
     total = len(waiting)
@@ -88,11 +88,13 @@ def _run_in_processes(waiting: deque[tuple[Job, Order]], at_once: int, ledger: L
                     cards = choose_cards(job.planned.config.device, [cards for _, cards in running.values()])
                     with _sheltered():
                         running[executor.submit(work_locally, order, cards, os.getpid())] = job, cards
-                    ledger.say(f"Started {job.folder.name}")
+                    sweep_folder.say(f"Started {job.folder.name}")
                 time.sleep(0.1)
                 for process in [process for process in running if process.done() and not interrupts]:
                     job, _ = running.pop(process)
-                    ledger.close(job, f"{total - len(waiting) - len(running)}/{total}", process.paths.stdout, _KILLED)
+                    sweep_folder.close(
+                        job, f"{total - len(waiting) - len(running)}/{total}", process.paths.stdout, _KILLED
+                    )
         finally:
             _stop(list(running), interrupts)
 

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import KitError, notice
-from ..store.sidecars import PLANNED_FILE, Plan
+from ..store.sidecars import PLANNED_FILE, RunRequest
 from ..studies.jobs import Job
-from .ledger import Ledger, refreshed, stored_plan
+from .bookkeeping import SweepFolder, refreshed, stored_plan
 from .slurm_options import SlurmOptions, fits_in_script
 from .worker import WARNING_SECONDS, work_on_slurm
 
@@ -60,25 +60,27 @@ def refuse_if_queued(jobs: Sequence[Job], out: Path) -> None:
         )
 
 
-def submit(jobs: Sequence[Job], options: SlurmOptions, at_once: int | None, ledger: Ledger) -> dict[str, Job]:
+def submit(
+    jobs: Sequence[Job], options: SlurmOptions, at_once: int | None, sweep_folder: SweepFolder
+) -> dict[str, Job]:
     """Submit the runs that are neither done nor in the queue. Returns all that are there now, by job id."""
     import submitit
 
-    queue = _queue(ledger.out)
-    if queue and (strays := queue - _recorded_ids(ledger.out)):
+    queue = _queue(sweep_folder.out)
+    if queue and (strays := queue - _recorded_ids(sweep_folder.out)):
         raise KitError(
-            f"Slurm has {len(strays)} jobs for {ledger.out} that no run there accounts for, such as {min(strays)}. "
-            f"Wait for them, or cancel them: scancel --name {job_name(ledger.out)}"
+            f"Slurm has {len(strays)} jobs for {sweep_folder.out} that no run there accounts for, such as {min(strays)}. "
+            f"Wait for them, or cancel them: scancel --name {job_name(sweep_folder.out)}"
         )
     active = {job_id: job for job in jobs if (job_id := _job_id(job)) and job_id in queue}
     if active:
-        ledger.say(f"{len(active)} runs are in the queue already.")
+        sweep_folder.say(f"{len(active)} runs are in the queue already.")
     # Looked at again after the queue, since a job may have finished in between.
-    orders = [(job, ledger.plan(job)) for job in jobs if _job_id(job) not in queue and refreshed(job).is_due]
+    orders = [(job, sweep_folder.plan(job)) for job in jobs if _job_id(job) not in queue and refreshed(job).is_due]
 
     # Without srun, and with exec, Slurm's signals reach Python itself and no wrapper ends it early.
-    executor = submitit.SlurmExecutor(ledger.logs, python=f"exec {shlex.quote(sys.executable)}")
-    executor.update_parameters(**_parameters(options, ledger))
+    executor = submitit.SlurmExecutor(sweep_folder.logs, python=f"exec {shlex.quote(sys.executable)}")
+    executor.update_parameters(**_parameters(options, sweep_folder))
     size = _array_size()
     for start in range(0, len(orders), size):
         batch = orders[start : start + size]
@@ -90,16 +92,18 @@ def submit(jobs: Sequence[Job], options: SlurmOptions, at_once: int | None, ledg
             rest = f"\n{start} runs were submitted before that. The same command submits the rest." if start else ""
             raise KitError(f"Slurm refused the jobs:\n{error}{rest}") from None
         for (job, _), submitted in zip(batch, array, strict=True):
-            Plan(config=job.planned.config, threads=ledger.threads, slurm_job=submitted.job_id).save(job.folder)
+            RunRequest(config=job.planned.config, threads=sweep_folder.threads, slurm_job=submitted.job_id).save(
+                job.folder
+            )
             active[submitted.job_id] = job
         array_id = array[0].job_id.partition("_")[0]
-        ledger.say(f"Submitted {len(batch)} runs as job {array_id}. The logs are in {ledger.logs}")
+        sweep_folder.say(f"Submitted {len(batch)} runs as job {array_id}. The logs are in {sweep_folder.logs}")
         if at_once:  # the bound holds within an array only
             executor.update_parameters(dependency=f"afterany:{array_id}")
     return active
 
 
-def follow(active: dict[str, Job], ledger: Ledger) -> None:
+def follow(active: dict[str, Job], sweep_folder: SweepFolder) -> None:
     """Return once none of the jobs is in the queue."""
     total, pause, silences = len(active), _FIRST_POLL, 0
     missed: set[str] = set()
@@ -107,7 +111,7 @@ def follow(active: dict[str, Job], ledger: Ledger) -> None:
         time.sleep(pause)
         pause = min(_LONGEST_POLL, 1.2 * pause)
         try:
-            gone, silences = active.keys() - _queue(ledger.out), 0
+            gone, silences = active.keys() - _queue(sweep_folder.out), 0
         except KitError as error:
             if (silences := silences + 1) == _SILENT_POLLS:
                 raise KitError(f"{error}\nThe jobs carry on. The same command follows them again.") from None
@@ -115,8 +119,8 @@ def follow(active: dict[str, Job], ledger: Ledger) -> None:
         for job_id in sorted(gone):
             # A job without a result gets one more poll, since a shared file system can show it late.
             if job_id in missed or not refreshed(active[job_id]).is_due:
-                log = ledger.logs / f"{job_id}_0_log.out"
-                ledger.close(active.pop(job_id), f"{total - len(active)}/{total}", log, _last_words(job_id, log))
+                log = sweep_folder.logs / f"{job_id}_0_log.out"
+                sweep_folder.close(active.pop(job_id), f"{total - len(active)}/{total}", log, _last_words(job_id, log))
         missed = gone
 
 
@@ -129,15 +133,15 @@ def warn_of_idle_hardware(jobs: Sequence[Job], options: SlurmOptions) -> None:
         notice("The jobs ask for no GPU. To train on one, put gpus: 1 under slurm in a sweep file.")
 
 
-def _parameters(options: SlurmOptions, ledger: Ledger) -> dict[str, Any]:
+def _parameters(options: SlurmOptions, sweep_folder: SweepFolder) -> dict[str, Any]:
     flags = {name: True if value.lower() in ("true", "yes") else value for name, value in options.options.items()}
     gres = [f"gpu:{options.gpus}" if options.gpus != "0" else None, flags.pop("gres", None)]
     return {
-        "job_name": job_name(ledger.out),
+        "job_name": job_name(sweep_folder.out),
         "partition": options.partition,
         "account": options.account,
         "time": options.time,
-        "cpus_per_task": options.cpus or ledger.threads,
+        "cpus_per_task": options.cpus or sweep_folder.threads,
         "gres": ",".join(str(resource) for resource in gres if resource) or None,
         "mem": options.memory,
         "setup": options.setup,
@@ -154,7 +158,7 @@ def _job_id(job: Job) -> str | None:
 
 
 def _recorded_ids(out: Path) -> set[str | None]:
-    return {Plan.load(path).slurm_job for path in out.rglob(PLANNED_FILE)}
+    return {RunRequest.load(path).slurm_job for path in out.rglob(PLANNED_FILE)}
 
 
 def _queue(out: Path) -> set[str]:

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from ..errors import notice
-from .loop import Event, Plan
+from .loop import Event, StepCounter
 
 CURVES_FOLDER = "tensorboard"
 
@@ -24,10 +24,10 @@ def erase_curves(folder: Path) -> None:
 class Curves:
     """Each sitting adds a file. A resumed run repeats the steps since its last save, but not their points."""
 
-    def __init__(self, folder: Path, plan: Plan) -> None:
+    def __init__(self, folder: Path, counter: StepCounter) -> None:
         from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
-        self._plan, self._stride = plan, math.ceil(plan.total / _POINTS)
+        self._counter, self._stride = counter, math.ceil(counter.total / _POINTS)
         self._latest: dict[str, int] = {}  # the last step of each curve
         for path in sorted((folder / CURVES_FOLDER).glob(_FILES)):
             for event in LegacyEventFileLoader(str(path)).Load():
@@ -36,15 +36,15 @@ class Curves:
         self._write(file_version="brain.Event:2")
 
     def update(self, event: Event) -> None:
-        journal, step = event.journal, self._plan.done(event.journal)
+        loop_state, step = event.loop_state, self._counter.done(event.loop_state)
         if event.kind == "step" and step % self._stride == 0:
             self._add(step, {f"train/{name}": value.item() for name, value in event.terms.items()})
         elif event.kind == "epoch":
-            self._add(step, {"accuracy/held_out": journal.history[-1].get("held_out_accuracy")})
+            self._add(step, {"accuracy/held_out": loop_state.history[-1].get("held_out_accuracy")})
         elif event.kind == "scored":
-            seen = [score for score in journal.matrix[-1] if score is not None]
+            seen = [score for score in loop_state.matrix[-1] if score is not None]
             scores = {f"accuracy/task_{task}": score for task, score in enumerate(seen, start=1)}
-            summaries = {"accuracy/mean": fmean(seen), "accuracy/all_classes": journal.all_classes}
+            summaries = {"accuracy/mean": fmean(seen), "accuracy/all_classes": loop_state.all_classes}
             self._add(step, {**scores, **summaries, "spread": event.spread})
 
     def _add(self, step: int, values: Mapping[str, float | None]) -> None:

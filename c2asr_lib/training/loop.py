@@ -15,12 +15,12 @@ from ..data import Spec, Stream, batch_rows, batches_per_epoch
 from ..errors import Diverged, KitError, Paused
 from ..evaluation import scorers
 from ..learner import Learner, Terms
-from ..store.checkpoint import Journal, Keeper
+from ..store.checkpoint import CheckpointWriter, LoopState
 from ..store.result import Result
 from ..support.hardware import find_device, private_randomness, reseed
 from .allocator import reuse_large_blocks
 from .early_stopping import EarlyStopping
-from .resume import Hooks, Resumable
+from .resume import Hooks, ResumableHooks
 
 Kind = Literal["started", "step", "epoch", "trained", "scored"]
 
@@ -32,7 +32,7 @@ class Event:
     kind: Kind
     stage: int
     learner: Learner
-    journal: Journal
+    loop_state: LoopState
     terms: Terms = field(default_factory=dict)  # of the step
     spread: float | None = None  # of the projections, once scored
 
@@ -40,25 +40,25 @@ class Event:
 Listener = Callable[[Event], None]
 
 
-class Plan:
+class StepCounter:
     """Counts steps through the whole run. Those that early stopping leaves out count as taken."""
 
     def __init__(self, config: Config, stream: Stream) -> None:
         self.per_stage = [config.epochs * batches_per_epoch(len(data), config.batch_size) for data in stream.stages]
         self.total = sum(self.per_stage)
 
-    def done(self, journal: Journal) -> int:
-        if journal.phase in ("end", "score"):
-            return sum(self.per_stage[: journal.stage + 1])
-        return sum(self.per_stage[: journal.stage]) + journal.step
+    def done(self, loop_state: LoopState) -> int:
+        if loop_state.phase in ("end", "score"):
+            return sum(self.per_stage[: loop_state.stage + 1])
+        return sum(self.per_stage[: loop_state.stage]) + loop_state.step
 
-    def describe(self, journal: Journal) -> str:
+    def describe(self, loop_state: LoopState) -> str:
         stages = len(self.per_stage)
-        if journal.phase == "train":
-            return f"step {journal.step}/{self.per_stage[journal.stage]} of task {journal.stage + 1}/{stages}"
-        if journal.phase != "begin":
-            return f"the last step of task {journal.stage + 1}/{stages}"
-        return f"the end of task {journal.stage}/{stages}"
+        if loop_state.phase == "train":
+            return f"step {loop_state.step}/{self.per_stage[loop_state.stage]} of task {loop_state.stage + 1}/{stages}"
+        if loop_state.phase != "begin":
+            return f"the last step of task {loop_state.stage + 1}/{stages}"
+        return f"the end of task {loop_state.stage}/{stages}"
 
 
 def build_learner(method: type[Learner], config: Config, spec: Spec) -> Learner:
@@ -70,9 +70,9 @@ def build_learner(method: type[Learner], config: Config, spec: Spec) -> Learner:
 
 
 def train(
-    method: type[Learner], config: Config, stream: Stream, listener: Listener, keeper: Keeper | None = None
+    method: type[Learner], config: Config, stream: Stream, listener: Listener, writer: CheckpointWriter | None = None
 ) -> Result:
-    """Train through the stream, scoring after each stage. With a keeper, start from its checkpoint and save more.
+    """Train through the stream, scoring after each stage. With a writer, start from its checkpoint and save more.
 
     The random state is reset for every phase and every step. So whatever else a method draws, all methods
     of a trial meet the same batches and the same views of them.
@@ -80,122 +80,124 @@ def train(
     reuse_large_blocks(config, stream.spec)
     with private_randomness(find_device(config.device)), torch.enable_grad():
         learner = build_learner(method, config, stream.spec)
-        journal = _Run(learner, stream, listener, keeper).finish()
+        loop_state = _Run(learner, stream, listener, writer).finish()
 
-    banks, spreads = [len(task.train) for task in stream.tasks], journal.spreads
+    banks, spreads = [len(task.train) for task in stream.tasks], loop_state.spreads
     return Result(
         config=config,
-        accuracy_matrix=journal.matrix,
-        all_class_accuracy=journal.all_classes,
-        baselines=journal.baselines,
-        all_class_baselines=journal.all_class_baselines,
+        accuracy_matrix=loop_state.matrix,
+        all_class_accuracy=loop_state.all_classes,
+        baselines=loop_state.baselines,
+        all_class_baselines=loop_state.all_class_baselines,
         knn_k_used=[min(config.knn_k, size if config.setting == "task_aware" else sum(banks)) for size in banks],
-        updates=journal.updates,
-        history=journal.history,
-        train_seconds=round(journal.seconds, 2),
+        updates=loop_state.updates,
+        history=loop_state.history,
+        train_seconds=round(loop_state.seconds, 2),
         environment={},
         spread=spreads or None,
         collapsed=min(spreads) < scorers.COLLAPSED_BELOW if spreads else None,
-        diagnostics=journal.diagnostics,
+        diagnostics=loop_state.diagnostics,
         notes=list(stream.notes),
         learner=learner.eval(),
     )
 
 
 class _Run:
-    """Each phase reads its place from the journal, so a resumed run takes the very path of an unbroken one."""
+    """Each phase reads its place from the loop_state, so a resumed run takes the very path of an unbroken one."""
 
-    def __init__(self, learner: Learner, stream: Stream, listener: Listener, keeper: Keeper | None) -> None:
+    def __init__(self, learner: Learner, stream: Stream, listener: Listener, writer: CheckpointWriter | None) -> None:
         self.learner, self.config, self.stream, self.listener = learner, learner.config, stream, listener
-        self.journal = keeper.start.journal if keeper else Journal()
-        self.saver = Resumable(learner, stream, keeper) if keeper else None
+        self.loop_state = writer.start.loop_state if writer else LoopState()
+        self.saver = ResumableHooks(learner, stream, writer) if writer else None
         self.hooks = self.saver or Hooks(learner, stream)
         self.stopping = self.saver.restore() if self.saver else None
         self.unread: list[Terms] = []
 
-    def finish(self) -> Journal:
+    def finish(self) -> LoopState:
         phases = {"begin": self._begin, "train": self._train, "end": self._end, "score": self._score}
         self._tell("started")
-        while self.journal.stage < len(self.stream.stages):
-            self.data = self.hooks.data(self.journal.stage)
-            phases[self.journal.phase]()
-        return self.journal
+        while self.loop_state.stage < len(self.stream.stages):
+            self.data = self.hooks.data(self.loop_state.stage)
+            phases[self.loop_state.phase]()
+        return self.loop_state
 
     def _begin(self) -> None:
-        learner, journal = self.learner, self.journal
-        self.hooks.call("begin_task", journal.stage)
-        if journal.stage == 0:
+        learner, loop_state = self.learner, self.loop_state
+        self.hooks.call("begin_task", loop_state.stage)
+        if loop_state.stage == 0:
             for name, control in scorers.controls(learner, self.stream.tasks).items():
-                journal.baselines[name] = fmean(control.per_task)
-                journal.all_class_baselines[name] = control.all_classes
+                loop_state.baselines[name] = fmean(control.per_task)
+                loop_state.all_class_baselines[name] = control.all_classes
         self.stopping = EarlyStopping(learner, self.config.patience) if self.config.patience else None
         learner.train()
-        journal.phase = "train"
+        loop_state.phase = "train"
 
     def _train(self) -> None:
-        journal, is_over = self.journal, False
-        while journal.epoch < self.config.epochs and not is_over:
+        loop_state, is_over = self.loop_state, False
+        while loop_state.epoch < self.config.epochs and not is_over:
             self._take_steps()
             with self._timed():
                 is_over = self._close_epoch()
         if self.stopping:
             self.stopping.restore_best()
-        journal.updates.append(self.learner.updates - sum(journal.updates))
-        journal.phase, self.stopping = "end", None
+        loop_state.updates.append(self.learner.updates - sum(loop_state.updates))
+        loop_state.phase, self.stopping = "end", None
         self._checkpoint(due=True)  # end_task may be long, and cannot be paused
         self._tell("trained")
 
     def _take_steps(self) -> None:
         """Those that are left of the epoch."""
-        learner, config, journal = self.learner, self.config, self.journal
-        batches = batch_rows(len(self.data), config, journal.stage, journal.epoch)
+        learner, config, loop_state = self.learner, self.config, self.loop_state
+        batches = batch_rows(len(self.data), config, loop_state.stage, loop_state.epoch)
         last_step = max(1, config.epochs * len(batches) - 1)
-        taken = journal.step - journal.epoch * len(batches)
+        taken = loop_state.step - loop_state.epoch * len(batches)
         if taken == 0:
             with self._timed():
-                self.hooks.call("begin_epoch", journal.stage, journal.epoch)
+                self.hooks.call("begin_epoch", loop_state.stage, loop_state.epoch)
         for rows in batches[taken:]:
             with self._timed():
-                reseed(learner.device, config.seed, "step", journal.stage, journal.step)
-                terms = learner.observe(self.data[rows.to(learner.device)], journal.step / last_step)
+                reseed(learner.device, config.seed, "step", loop_state.stage, loop_state.step)
+                terms = learner.observe(self.data[rows.to(learner.device)], loop_state.step / last_step)
                 # Copies, since a method may log a tensor that it goes on to change.
                 self.unread.append({name: value.detach().clone() for name, value in terms.items()})
-                journal.step += 1
+                loop_state.step += 1
                 self._tell("step", terms=self.unread[-1])
             self._checkpoint(may_pause=True)
 
     def _close_epoch(self) -> bool:
         """True if early stopping ends the stage."""
-        journal, is_over = self.journal, False
+        loop_state, is_over = self.loop_state, False
         self._read_values()
-        entry: dict[str, float] = {"stage": journal.stage, "epoch": journal.epoch}
-        entry |= {name: float(f"{fmean(series):.5g}") for name, series in journal.values.items()}
+        entry: dict[str, float] = {"stage": loop_state.stage, "epoch": loop_state.epoch}
+        entry |= {name: float(f"{fmean(series):.5g}") for name, series in loop_state.values.items()}
         if self.stopping:
-            held_out = self.stream.held_out_in(journal.stage)
+            held_out = self.stream.held_out_in(loop_state.stage)
             entry["held_out_accuracy"] = fmean(scorers.scores(self.learner, held_out)[0])
             is_over = self.stopping.is_over(entry["held_out_accuracy"])
-        journal.history.append(entry)
-        journal.epoch, journal.values = journal.epoch + 1, {}
+        loop_state.history.append(entry)
+        loop_state.epoch, loop_state.values = loop_state.epoch + 1, {}
         self._tell("epoch")
         return is_over
 
     def _end(self) -> None:
         with self._timed():
-            self.hooks.call("end_task", self.journal.stage)
-        self.journal.phase = "score"
+            self.hooks.call("end_task", self.loop_state.stage)
+        self.loop_state.phase = "score"
         self._checkpoint(may_pause=True)
 
     def _score(self) -> None:
-        journal, stream = self.journal, self.stream
-        last = journal.stage == len(stream.stages) - 1
-        row, journal.all_classes = scorers.scores(self.learner, stream.seen_after(journal.stage), with_all_classes=last)
-        journal.matrix.append([*row, *[None] * (len(stream.tasks) - len(row))])
+        loop_state, stream = self.loop_state, self.stream
+        last = loop_state.stage == len(stream.stages) - 1
+        row, loop_state.all_classes = scorers.scores(
+            self.learner, stream.seen_after(loop_state.stage), with_all_classes=last
+        )
+        loop_state.matrix.append([*row, *[None] * (len(stream.tasks) - len(row))])
         spread = scorers.output_spread(self.learner, self.data)
-        journal.spreads += [] if spread is None else [spread]
+        loop_state.spreads += [] if spread is None else [spread]
         if found := scorers.diagnostics(self.learner, self.data):
-            journal.diagnostics.append({"stage": journal.stage} | found)
+            loop_state.diagnostics.append({"stage": loop_state.stage} | found)
         self._tell("scored", spread=spread)
-        journal.stage, journal.phase, journal.epoch, journal.step = journal.stage + 1, "begin", 0, 0
+        loop_state.stage, loop_state.phase, loop_state.epoch, loop_state.step = loop_state.stage + 1, "begin", 0, 0
         if last:
             with suppress(KitError):  # the result is far smaller, so it may still fit on the disk
                 self._checkpoint(due=True)
@@ -205,36 +207,36 @@ class _Run:
     def _checkpoint(self, due: bool = False, may_pause: bool = False) -> None:
         if self.saver is None:
             return
-        keeper = self.saver.keeper
-        pausing = may_pause and keeper.is_asked_to_stop()
-        if due or pausing or keeper.is_due():
+        writer = self.saver.writer
+        pausing = may_pause and writer.is_asked_to_stop()
+        if due or pausing or writer.is_due():
             self._read_values()
             self.saver.save(self.stopping)
         if pausing:
-            place = Plan(self.config, self.stream).describe(self.journal)
-            raise Paused(f"Paused after {place}, and saved in {keeper.folder}. The same run carries on from there.")
+            place = StepCounter(self.config, self.stream).describe(self.loop_state)
+            raise Paused(f"Paused after {place}, and saved in {writer.folder}. The same run carries on from there.")
 
     def _read_values(self) -> None:
         """Once an epoch or a save, not once a step, because reading a value makes a GPU wait."""
-        journal, records, self.unread = self.journal, self.unread, []
+        loop_state, records, self.unread = self.loop_state, self.unread, []
         numbers = iter(_read([value for record in records for value in record.values()]))
-        for step, record in enumerate(records, start=journal.step - len(records) + 1):
+        for step, record in enumerate(records, start=loop_state.step - len(records) + 1):
             for name, value in zip(record, numbers, strict=False):
                 if not math.isfinite(value):
                     raise Diverged(
-                        f"Training diverged: {name!r} was {value} at step {step} of task {journal.stage + 1}. "
+                        f"Training diverged: {name!r} was {value} at step {step} of task {loop_state.stage + 1}. "
                         "Lower lr or the method's loss weight."
                     )
-                journal.values.setdefault(name, []).append(value)
+                loop_state.values.setdefault(name, []).append(value)
 
     def _tell(self, kind: Kind, terms: Terms | None = None, spread: float | None = None) -> None:
-        self.listener(Event(kind, self.journal.stage, self.learner, self.journal, terms or {}, spread))
+        self.listener(Event(kind, self.loop_state.stage, self.learner, self.loop_state, terms or {}, spread))
 
     @contextmanager
     def _timed(self) -> Iterator[None]:
         started = time.perf_counter()
         yield
-        self.journal.seconds += time.perf_counter() - started
+        self.loop_state.seconds += time.perf_counter() - started
 
 
 def _read(values: list[torch.Tensor]) -> list[float]:

@@ -15,7 +15,7 @@ from ..data import Stream
 from ..errors import notice
 from ..learner import Learner, Terms
 from ..support.hardware import private_randomness
-from .loop import Event, Plan
+from .loop import Event, StepCounter
 
 LOG_FILE = "run.log"
 
@@ -29,7 +29,7 @@ class Progress:
     """A bar on a terminal or in a notebook, and plain lines anywhere else. The lines also go to the folder's log."""
 
     def __init__(self, config: Config, stream: Stream, show: bool, folder: Path | None) -> None:
-        self._name, self._plan = config.method, Plan(config, stream)
+        self._name, self._counter = config.method, StepCounter(config, stream)
         self._folder = folder
         self._log: Path | None = None  # until the run starts, so that a refused one changes nothing
         live = sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel")
@@ -40,8 +40,8 @@ class Progress:
         self._first_step, self._steps, self._next_line = 0.0, 0, 0.0
 
     def update(self, event: Event) -> None:
-        journal, stages = event.journal, len(self._plan.per_stage)
-        done, now = self._plan.done(journal), time.monotonic()
+        loop_state, stages = event.loop_state, len(self._counter.per_stage)
+        done, now = self._counter.done(loop_state), time.monotonic()
         task = f"{self._name}, task {min(event.stage + 1, stages)}/{stages}"
         if event.kind == "started":
             self._start(event, done)
@@ -51,12 +51,12 @@ class Progress:
                 self._first_step = self._next_line = now
             elif now >= self._next_line:
                 self._next_line = now + _LINE_EVERY
-                step = f"step {journal.step}/{self._plan.per_stage[event.stage]}"
+                step = f"step {loop_state.step}/{self._counter.per_stage[event.stage]}"
                 self._line(f"{task}, {step}, loss {self._loss(event)}, {self._left(done, now)} left")
         elif event.kind == "scored":
-            accuracy = fmean(score for score in journal.matrix[-1] if score is not None)
+            accuracy = fmean(score for score in loop_state.matrix[-1] if score is not None)
             summary = f"loss {self._loss(event)}, accuracy {accuracy:.1f}, {self._left(done, now)} left"
-            self._line(f"{task}, scored after step {journal.step}, {summary}")
+            self._line(f"{task}, scored after step {loop_state.step}, {summary}")
 
         if self._bar is not None:
             where, finishing = task if stages > 1 else self._name, event.kind == "trained"
@@ -81,20 +81,20 @@ class Progress:
     def _start(self, event: Event, done: int) -> None:
         self._log = self._folder / LOG_FILE if self._folder else None
         if done:
-            self._earlier_pace = event.journal.seconds / done
-            self.interrupt(f"Carrying on after {self._plan.describe(event.journal)}.")
+            self._earlier_pace = event.loop_state.seconds / done
+            self.interrupt(f"Carrying on after {self._counter.describe(event.loop_state)}.")
         if self._show_bar:
-            self._bar = _Bar(self._name, self._plan.total, done, self._earlier_pace)
+            self._bar = _Bar(self._name, self._counter.total, done, self._earlier_pace)
 
     def _left(self, done: int, now: float) -> str:
         elapsed = now - self._first_step if self._steps else 0.0
         pace = elapsed / max(1, self._steps - 1)
         if self._earlier_pace and elapsed < _WARM_UP:
             pace = self._earlier_pace
-        return tqdm.format_interval(pace * (self._plan.total - done))
+        return tqdm.format_interval(pace * (self._counter.total - done))
 
     def _loss(self, event: Event) -> str:
-        term, history = event.learner.objective.term, event.journal.history
+        term, history = event.learner.objective.term, event.loop_state.history
         if self._terms:
             return f"{self._terms.get(term, next(iter(self._terms.values()))).item():.4g}"
         return f"{history[-1][term]:.4g}" if history and term in history[-1] else "-"  # no step since the resume

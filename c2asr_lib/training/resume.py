@@ -10,7 +10,7 @@ from torch import nn
 from ..data import Batch, Stream
 from ..errors import Diverged, KitError, notice
 from ..learner import Learner
-from ..store.checkpoint import CHECKPOINT_FILE, Checkpoint, Keeper
+from ..store.checkpoint import CHECKPOINT_FILE, Checkpoint, CheckpointWriter
 from ..store.learner_state import Capture, Mismatch, Restore
 from ..support.hardware import reseed
 from .early_stopping import EarlyStopping
@@ -46,12 +46,12 @@ class Hooks:
             learner.end_task(stage, self.data(stage))
 
 
-class Resumable(Hooks):
+class ResumableHooks(Hooks):
     """Also notes which calls give the learner new parts. Repeating those rebuilds it, ready for the saved values."""
 
-    def __init__(self, learner: Learner, stream: Stream, keeper: Keeper) -> None:
+    def __init__(self, learner: Learner, stream: Stream, writer: CheckpointWriter) -> None:
         super().__init__(learner, stream)
-        self.keeper, self._journal = keeper, keeper.start.journal
+        self.writer, self._loop_state = writer, writer.start.loop_state
         self._rebuildable: WeakSet[nn.Module] = WeakSet()
         self._mentioned: set[str] = set()
         self._note_new_parts(before={})
@@ -60,31 +60,31 @@ class Resumable(Hooks):
         before = self._capture().parts if getattr(type(self._learner), hook) is not getattr(Learner, hook) else None
         super().call(hook, stage, epoch)
         if before is not None and self._note_new_parts(before):
-            self._journal.building_calls.append((hook, stage, epoch))
+            self._loop_state.building_calls.append((hook, stage, epoch))
 
     def save(self, stopping: EarlyStopping | None) -> None:
         # A step's loss is taken before its update, so it does not vouch for the weights that the step leaves.
         weights = [weight for weight in self._learner.parameters() if weight.requires_grad]
         if not all(weight.isfinite().all() for weight in weights):
             raise Diverged(
-                f"Training diverged: the weights were not finite after step {self._journal.step} of task "
-                f"{self._journal.stage + 1}. Lower lr or the method's loss weight."
+                f"Training diverged: the weights were not finite after step {self._loop_state.step} of task "
+                f"{self._loop_state.stage + 1}. Lower lr or the method's loss weight."
             )
-        capture, start = self._capture(stopping=stopping), self.keeper.start
+        capture, start = self._capture(stopping=stopping), self.writer.start
         self._warn_of_gaps(capture)
-        self.keeper.save(
-            Checkpoint(start.settings, start.environment, self._journal, capture.content, torch.get_rng_state())
+        self.writer.save(
+            Checkpoint(start.settings, start.environment, self._loop_state, capture.content, torch.get_rng_state())
         )
 
     def restore(self) -> EarlyStopping | None:
-        """Bring the learner to the keeper's checkpoint. Returns the stage's early stopping, if that is under way."""
-        learner, start, journal = self._learner, self.keeper.start, self._journal
+        """Bring the learner to the writer's checkpoint. Returns the stage's early stopping, if that is under way."""
+        learner, start, loop_state = self._learner, self.writer.start, self._loop_state
         if start.state is None or start.random_state is None:
             return None
         self._rebuild()
         self._note_new_parts(before={})
         patience, precision = learner.config.patience, learner.precision
-        stopping = EarlyStopping(learner, patience) if patience and journal.phase == "train" else None
+        stopping = EarlyStopping(learner, patience) if patience and loop_state.phase == "train" else None
         restore = Restore(start.state, self.data, learner.device)
         try:
             restore.into({"self": learner, "stopping": stopping})
@@ -101,7 +101,10 @@ class Resumable(Hooks):
         return stopping
 
     def _rebuild(self) -> None:
-        building, begun = set(self._journal.building_calls), self._journal.stage + (self._journal.phase != "begin")
+        building, begun = (
+            set(self._loop_state.building_calls),
+            self._loop_state.stage + (self._loop_state.phase != "begin"),
+        )
         # Every begin_task is repeated, since it may do what leaves no new part, such as registering a hook.
         calls = building | {("begin_task", stage, 0) for stage in range(begun)}
         for hook, stage, epoch in sorted(calls, key=lambda call: (call[1], _HOOKS.index(call[0]), call[2])):
@@ -142,7 +145,7 @@ class Resumable(Hooks):
 
     def _cannot_resume(self, reason: str) -> KitError:
         return KitError(
-            f"{self._learner.config.method} cannot carry on from {self.keeper.folder / CHECKPOINT_FILE}: {reason}. "
+            f"{self._learner.config.method} cannot carry on from {self.writer.folder / CHECKPOINT_FILE}: {reason}. "
             "If you have changed the method's code, change it back. Otherwise see docs/long-runs.md, "
             "or delete the file to start the run again."
         )

@@ -13,13 +13,13 @@ from ..errors import KitError, Paused, notice
 from ..evaluation.scorers import COLLAPSED_BELOW
 from ..learner import Learner
 from ..store import folder as run_folder
-from ..store.checkpoint import Keeper, parse_interval
+from ..store.checkpoint import CheckpointWriter, parse_interval
 from ..store.encoder import encoder_of, load_encoder
 from ..store.environment import DATA, describe_environment, differences, digest, settings_of
 from ..store.result import ENCODER_FILE, FILE_NAME, Result
 from ..support.hardware import find_device
 from .curves import Curves, erase_curves
-from .loop import Event, Plan, train
+from .loop import Event, StepCounter, train
 from .progress import Progress, describe_duration, estimate_seconds
 from .resolve import Method, configure, find_method
 
@@ -59,7 +59,7 @@ def run(
     if out is None:
         if stop is not None or save_every is not None or tensorboard:
             raise KitError("stop, save_every and tensorboard need a folder to write to. Give out= as well.")
-        stream = as_met_by(learner, config, load_stream(config, data_dir))
+        stream = training_stream(learner, config, load_stream(config, data_dir))
         return _train(learner, config, stream, describe_environment(config, stream), watchers, None)
 
     folder = Path(out).expanduser()
@@ -67,10 +67,10 @@ def run(
         with run_folder.claimed(folder):
             if not (folder / FILE_NAME).exists():  # another process may have finished it meanwhile
                 with run_folder.starting_point(folder, settings_of(config)) as start:
-                    stream = as_met_by(learner, config, load_stream(config, data_dir))
+                    stream = training_stream(learner, config, load_stream(config, data_dir))
                     run_folder.admit(folder, start, describe_environment(config, stream))
-                    keeper = Keeper(folder, start, save_every, stop)
-                    return _train(learner, config, stream, start.environment, watchers, keeper)
+                    writer = CheckpointWriter(folder, start, save_every, stop)
+                    return _train(learner, config, stream, start.environment, watchers, writer)
     return _finished_run(folder, config, data_dir)
 
 
@@ -87,13 +87,13 @@ def _train(
     stream: Stream,
     environment: dict[str, Any],
     watchers: _Watchers,
-    keeper: Keeper | None,
+    writer: CheckpointWriter | None,
 ) -> Result:
     _give_notices(learner, config, stream)
-    if keeper and keeper.start.state is None:
-        erase_curves(keeper.folder)
-    curves = Curves(keeper.folder, Plan(config, stream)) if keeper and watchers.tensorboard else None
-    with closing(Progress(config, stream, watchers.progress, keeper.folder if keeper else None)) as progress:
+    if writer and writer.start.state is None:
+        erase_curves(writer.folder)
+    curves = Curves(writer.folder, StepCounter(config, stream)) if writer and watchers.tensorboard else None
+    with closing(Progress(config, stream, watchers.progress, writer.folder if writer else None)) as progress:
 
         def listen(event: Event) -> None:
             progress.update(event)
@@ -108,19 +108,19 @@ def _train(
                 watchers.after_task(event.stage, event.learner)
 
         try:
-            result = train(learner, config, stream, listen, keeper)
+            result = train(learner, config, stream, listen, writer)
         except (KitError, Paused) as ending:
             progress.record(str(ending))
             raise
-    if keeper and (earlier := keeper.start.journal.earlier_environments):
+    if writer and (earlier := writer.start.loop_state.earlier_environments):
         environment = environment | {"earlier": earlier}
     result = replace(result, environment=environment, encoder=encoder_of(result.learner, stream.tasks))
-    if keeper:
-        run_folder.complete(keeper.folder, result)
+    if writer:
+        run_folder.complete(writer.folder, result)
     return result
 
 
-def as_met_by(learner: type[Learner], config: Config, stream: Stream) -> Stream:
+def training_stream(learner: type[Learner], config: Config, stream: Stream) -> Stream:
     """The stream with its tasks pooled or its labels withheld, where the run asks for that."""
     if learner.pools_tasks:
         stream = stream.joined()

@@ -14,7 +14,7 @@ import torch
 from sweep_helpers import results_in, wait_for, write_sweep
 
 from c2asr_lib import cli
-from c2asr_lib.store.sidecars import Plan
+from c2asr_lib.store.sidecars import RunRequest
 from scripts import local_slurm
 
 pytestmark = pytest.mark.skipif(not os.environ.get("C2ASR_TEST_SLURM"), reason="set C2ASR_TEST_SLURM=1 to start Slurm")
@@ -69,7 +69,7 @@ def test_requeued_jobs_give_the_local_sweeps_bits(cluster, tmp_path):
     disturbed = {}
     for event in (meet_the_time_limit, requeue, preempt):
         (log,) = wait_for(midway)
-        job = disturbed[log] = Plan.load(log.parent / "planned.json").slurm_job
+        job = disturbed[log] = RunRequest.load(log.parent / "planned.json").slurm_job
         (process,) = (p for p in psutil.process_iter(["cmdline"]) if str(out / "jobs") in (p.info["cmdline"] or ()))
         process.suspend()  # so that it is still midway when Slurm acts, however quick the machine
         event(job, process)

@@ -9,7 +9,7 @@ import mistune
 import pytest
 
 from c2asr_lib import Result, cli
-from c2asr_lib.store.sidecars import Divergence, Evaluation, Failure, Plan, find_records, fingerprint
+from c2asr_lib.store.sidecars import Divergence, Evaluation, Failure, RunRequest, find_records, fingerprint
 from c2asr_lib.studies.report import as_text, build_report
 from c2asr_lib.studies.report.figure import draw
 from c2asr_lib.studies.report.formats import as_csv, as_latex, as_markdown
@@ -114,7 +114,7 @@ def test_runs_that_never_finished_are_gaps_even_under_a_long_label(tmp_path):
     config = store(tmp_path / "10", name="long " * 60).config
     for seed in (10, 11, 12, 13):
         (tmp_path / str(seed)).mkdir(exist_ok=True)
-        Plan(config=config.model_copy(update={"seed": seed}), threads=1).save(tmp_path / str(seed))
+        RunRequest(config=config.model_copy(update={"seed": seed}), threads=1).save(tmp_path / str(seed))
     Failure(message="", log="").save(tmp_path / "11")
     (tmp_path / "13" / "result.json").write_text("{")
     label = draw(report_of(tmp_path)).axes[0].get_yticklabels()[0].get_text()

@@ -238,7 +238,7 @@ def test_runs_save_and_end_with_their_sweep(how, tmp_path):
     finally:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(parent.pid, signal.SIGKILL)
-    assert Checkpoint.load(log.parent).journal.step > 0
+    assert Checkpoint.load(log.parent).loop_state.step > 0
     assert not is_busy(log.parent)
     line = build_report(*find_records(tmp_path), tmp_path).blocks[0].lines[0]
     assert (line.count, line.flags) == ("0 of 2", ["unfinished: seeds 0, 1"])

@@ -15,7 +15,7 @@ from sweep_helpers import posix_only, results_in, wait_for, write_sweep
 from c2asr_lib import cli
 from c2asr_lib.cli import sweeping
 from c2asr_lib.errors import Paused
-from c2asr_lib.store.sidecars import Failure, Plan, find_records
+from c2asr_lib.store.sidecars import Failure, RunRequest, find_records
 from c2asr_lib.sweeps import slurm, worker
 from c2asr_lib.training import run as run_module
 
@@ -78,7 +78,7 @@ def test_the_script_asks_for_what_the_file_says(cluster, tmp_path):
         "output": f"{out}/jobs/%A_%a_0_log.out",
     }
     assert "\nmodule load cuda\n" in (cluster / "1.sh").read_text()
-    plans = [Plan.load(path) for path in sorted(out.glob("*/planned.json"))]
+    plans = [RunRequest.load(path) for path in sorted(out.glob("*/planned.json"))]
     assert [(plan.slurm_job, plan.threads) for plan in plans] == [("1_0", 4), ("1_1", 4), ("1_2", 4)]
 
 
@@ -143,7 +143,7 @@ def test_the_script_saves_at_the_warning_requeues_and_resumes_to_the_same_bits(c
 
     subprocess.run(["bash", cluster / "1.sh"], env=environment, cwd=tmp_path, check=True)
     assert "Carrying on after" in (folder / "run.log").read_text()
-    config = Plan.load(folder / "planned.json").config
+    config = RunRequest.load(folder / "planned.json").config
     run_module.run(**config.model_dump(), out=tmp_path / "unbroken" / folder.name, progress=False)
     assert results_in(out) == results_in(tmp_path / "unbroken") != {}
     assert (cluster / "calls").read_text() == "requeue 1_1\n"

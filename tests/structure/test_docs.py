@@ -8,8 +8,8 @@ import c2asr_lib
 from c2asr_lib.methods import METHODS
 from c2asr_lib.store.sidecars import find_records
 from c2asr_lib.studies.tables import identity
-from c2asr_lib.sweeps.description import read_sweep
 from c2asr_lib.sweeps.grid import expand
+from c2asr_lib.sweeps.sweep_file import read_sweep
 from scripts import summarise_results as summary
 from scripts.result_tables import TABLES
 

@@ -10,7 +10,7 @@ from . import Survey, printable, survey_of
 
 
 @dataclass(frozen=True)
-class Findings:
+class DatasetCheck:
     config: Config
     survey: Survey | None  # None if the dataset is past a limit, or cannot be read at all
     problems: list[str]
@@ -58,15 +58,15 @@ class Findings:
         return [split, *survey.notes, *survey.remarks]
 
 
-def examine(config: Config) -> Findings:
+def examine(config: Config) -> DatasetCheck:
     try:
         survey = survey_of(config)
     except KitError as error:
-        return Findings(config, None, [str(error)])
+        return DatasetCheck(config, None, [str(error)])
     problems, tasks = survey.problems + survey.bad_files, []
     if not survey.problems:
         try:
             tasks = split_classes(config)
         except KitError as error:
             problems.append(str(error))
-    return Findings(config, survey, problems, tasks)
+    return DatasetCheck(config, survey, problems, tasks)

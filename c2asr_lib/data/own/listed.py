@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ...errors import KitError
 from .listing import SYSTEM_NAMES, Entry, Listing, composed, counted, is_hidden, some_of
-from .table import Table, read_table
+from .table import CsvTable, read_table
 
 
 def list_table(file: Path) -> Listing:
@@ -66,7 +66,7 @@ def _is_clutter(name: str) -> bool:
     return is_hidden(file) or any(folder.lower() in SYSTEM_NAMES for folder in folders)
 
 
-def _fault_in(cells: list[str], table: Table) -> str | None:
+def _fault_in(cells: list[str], table: CsvTable) -> str | None:
     if table.header and any(cells[len(table.header) :]):
         return "it has more cells than the header; put quotes round a name that holds the separator"
     if any("\n" in cells[column] for column in (table.path, table.label)):

@@ -24,7 +24,7 @@ _NEEDED = "It needs a column of image paths and a column of labels, as in the tw
 
 
 @dataclass(frozen=True)
-class Table:
+class CsvTable:
     header: list[str]  # empty if the file has none
     rows: list[tuple[int, list[str]]]  # each with its line number
     path: int
@@ -46,7 +46,7 @@ class Table:
         return f"The columns read: {', '.join(f'{column} for the {what}' for what, column in named.items())}."
 
 
-def read_table(file: Path, exists: Callable[[str], bool]) -> Table:
+def read_table(file: Path, exists: Callable[[str], bool]) -> CsvTable:
     """`exists` says whether a cell names a file, which decides between several columns of paths."""
     rows = _read_rows(file)
     start = next((i for i, (_, cells) in enumerate(rows) if _is_header(cells) or _is_data(cells)), None)
@@ -63,7 +63,7 @@ def read_table(file: Path, exists: Callable[[str], bool]) -> Table:
         raise KitError(f"{file} has a header but lists no images. {_NEEDED}.")
     width = len(header) or max(len(cells) for _, cells in rows)
     rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
-    return Table(header, rows, *_find_columns(file, header, [cells[:width] for _, cells in rows], exists))
+    return CsvTable(header, rows, *_find_columns(file, header, [cells[:width] for _, cells in rows], exists))
 
 
 def _find_columns(

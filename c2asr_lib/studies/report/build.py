@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...store.result import CONTROLS
-from ...store.sidecars import Evaluation, Protocol, Record
+from ...store.sidecars import Evaluation, Record, TransferProtocol
 from ..tables import TABLES, matrix_key, with_later_keys
 from .content import Block, Kind, Line, Measured, Report, measure
 from .groups import Group, group_runs, into_sections, label, name_seeds, title
@@ -155,9 +155,9 @@ def _agree(a: Mapping[int, object], b: Mapping[int, object]) -> bool:
     return all(a[seed] == b[seed] for seed in shared) if shared else set(a.values()) == set(b.values())
 
 
-def _by_protocol(group: Group, kind: Kind) -> dict[str, tuple[Protocol, dict[int, float]]]:
+def _by_protocol(group: Group, kind: Kind) -> dict[str, tuple[TransferProtocol, dict[int, float]]]:
     """For each protocol, the score of each seed."""
-    found: dict[str, tuple[Protocol, dict[int, float]]] = {}
+    found: dict[str, tuple[TransferProtocol, dict[int, float]]] = {}
     for seed, record in group.finished.items():
         for evaluation in record.evaluations:
             if (score := _score(evaluation, kind)) is not None:
@@ -171,7 +171,7 @@ def _score(evaluation: Evaluation, kind: Kind) -> float | None:
     return evaluation.knn_accuracy if kind == "transfer" else probe.accuracy if probe else None
 
 
-def _column_names(protocols: Mapping[str, Protocol]) -> dict[str, str]:
+def _column_names(protocols: Mapping[str, TransferProtocol]) -> dict[str, str]:
     """The target's name, numbered where it was scored in more than one way."""
     names = {}
     for key, protocol in protocols.items():
@@ -180,7 +180,7 @@ def _column_names(protocols: Mapping[str, Protocol]) -> dict[str, str]:
     return names
 
 
-def _describe(column: str, protocol: Protocol, kind: Kind, trained_on: str) -> str:
+def _describe(column: str, protocol: TransferProtocol, kind: Kind, trained_on: str) -> str:
     text = f"{column}: {protocol.classes} classes as one task, {protocol.train_images:,} training images"
     text += f", k={protocol.knn_k}, temperature {protocol.knn_temperature}." if kind == "transfer" else "."
     if protocol.target.dataset == trained_on and not protocol.target.unseen_only:

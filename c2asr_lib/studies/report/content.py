@@ -6,7 +6,7 @@ from statistics import fmean, stdev
 from typing import Literal, NamedTuple
 
 from ...config import Config
-from ..tables import Figure
+from ..tables import PublishedScore
 
 Kind = Literal["scores", "transfer", "probe", "matrix"]
 
@@ -29,7 +29,7 @@ class Line:
     label: str
     seeds: list[int]  # of its finished runs
     measured: dict[str, Measured | None]  # by column
-    quoted: dict[str, Figure] = field(default_factory=dict)
+    quoted: dict[str, PublishedScore] = field(default_factory=dict)
     source: str = ""  # of what is quoted
     flags: list[str] = field(default_factory=list)
     method: str | None = None  # None for a control

@@ -5,7 +5,7 @@ import io
 import re
 import textwrap
 
-from ..tables import Figure
+from ..tables import PublishedScore
 from .content import Block, Line, Measured, Report, printable
 
 LEGEND = (
@@ -126,7 +126,7 @@ def _measured(line: Line, column: str) -> str:
     return _show(value) + (f" (n={value.runs})" if value and value.runs != len(line.seeds) else "")
 
 
-def _show(value: Measured | Figure | None) -> str:
+def _show(value: Measured | PublishedScore | None) -> str:
     if value is None:
         return "–"
     return f"{value.mean:z.2f}" + ("" if value.deviation is None else f" ± {value.deviation:.2f}")

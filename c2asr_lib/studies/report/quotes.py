@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ...config import Config
 from ...errors import KitError
-from ..tables import TABLES, Row, Table, config_of
+from ..tables import TABLES, PaperRow, PaperTable, config_of
 from .groups import Group, name_value
 
 _ANYWHERE = {"device": "cpu"}  # reading a report needs none of the hardware that made its runs
@@ -13,7 +13,7 @@ _NO_DIFFERENCE = ("preset", "device", "valid_per_class")
 
 
 class Quote(NamedTuple):
-    row: Row
+    row: PaperRow
     paper: Config  # the row at the `paper` preset
     source: str
 
@@ -31,7 +31,7 @@ def find_quotes(section: Sequence[Group], shows: str, only: str | None) -> list[
     return [next(filter(None, (quotes[index] for quotes in found)), None) for index in range(len(section))]
 
 
-def _quote(config: Config, table: Table) -> Quote | None:
+def _quote(config: Config, table: PaperTable) -> Quote | None:
     if config.evaluate_on == "valid":  # the papers' figures are from test images
         return None
     rows = [row for row in table.rows if row.figures and row.method == config.method]
@@ -43,7 +43,7 @@ def _quote(config: Config, table: Table) -> Quote | None:
     return None
 
 
-def _corresponds(config: Config, row: Row, changes: dict[str, Any]) -> bool:
+def _corresponds(config: Config, row: PaperRow, changes: dict[str, Any]) -> bool:
     """Whether this is the row's run at its own preset. Amounts may differ, but no switch: an ablation has no figure."""
     try:
         expected = config_of(row, config.preset, changes | _ANYWHERE)

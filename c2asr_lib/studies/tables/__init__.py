@@ -1,14 +1,14 @@
 """The papers' tables as data: which runs make each, and what was published for them. Nothing here trains."""
 
-from .catalogue import TABLES, Figure, Row, Table, matrix_key
+from .catalogue import TABLES, PaperRow, PaperTable, PublishedScore, matrix_key
 from .plan import PlannedRun, config_of, identity, keys_of, plan_table, with_later_keys
 
 __all__ = [
     "TABLES",
-    "Figure",
+    "PaperRow",
+    "PaperTable",
     "PlannedRun",
-    "Row",
-    "Table",
+    "PublishedScore",
     "config_of",
     "identity",
     "keys_of",

@@ -12,7 +12,7 @@ from ...methods import METHODS
 from ...store.sidecars import Target, comparable, settings_digest
 from ...support.files import portable_name
 from ...training.resolve import configure, find_method
-from .catalogue import OUT_OF_DISTRIBUTION, TABLES, Row, Table
+from .catalogue import OUT_OF_DISTRIBUTION, TABLES, PaperRow, PaperTable
 
 FIRST_SEED = 10  # well clear of the seeds that tuning uses
 EMBEDDED = "digits_fashion"
@@ -74,7 +74,7 @@ def plan_table(
     return list(runs.values())
 
 
-def config_of(row: Row, preset: str, changes: Mapping[str, Any]) -> Config:
+def config_of(row: PaperRow, preset: str, changes: Mapping[str, Any]) -> Config:
     usual: dict[str, Any] = {"dataset": row.dataset} if preset == "paper" else {}
     if preset in row.epochs:
         usual["epochs"] = row.epochs[preset]
@@ -82,7 +82,7 @@ def config_of(row: Row, preset: str, changes: Mapping[str, Any]) -> Config:
     return configure(row.method, preset, {**usual, **taken, **row.fixed})
 
 
-def _plan_row(table: Table, row: Row, preset: str, changes: dict[str, Any]) -> PlannedRun:
+def _plan_row(table: PaperTable, row: PaperRow, preset: str, changes: dict[str, Any]) -> PlannedRun:
     config = config_of(row, preset, changes)
     if table.shows != "transfer":
         return PlannedRun(config)
@@ -96,7 +96,7 @@ def _plan_row(table: Table, row: Row, preset: str, changes: dict[str, Any]) -> P
     return PlannedRun(config, (Target(dataset=EMBEDDED, unseen_only=True),))
 
 
-def _check_changes(name: str, table: Table, changes: Mapping[str, Any]) -> None:
+def _check_changes(name: str, table: PaperTable, changes: Mapping[str, Any]) -> None:
     for key in changes:
         having = [row for row in table.rows if key in keys_of(row.method)]
         if key == "seed":

@@ -18,7 +18,7 @@ from .process import mark_in_process
 
 
 @dataclass(frozen=True)
-class Row:
+class GradeRow:
     notebook: str
     lesson: str = ""
     marks: dict[str, Mark] = field(default_factory=dict)
@@ -29,7 +29,7 @@ class Row:
         return sum(mark.verdict == "passed" for mark in self.marks.values())
 
 
-def grade_folder(folder: Path, out: Path, timeout: float, say: Callable[[str], None]) -> list[Row]:
+def grade_folder(folder: Path, out: Path, timeout: float, say: Callable[[str], None]) -> list[GradeRow]:
     paths = find_notebooks(folder)
     if not paths:
         raise KitError(f"There is no .ipynb file in {folder} or below it. Name the folder that holds the notebooks.")
@@ -42,20 +42,20 @@ def grade_folder(folder: Path, out: Path, timeout: float, say: Callable[[str], N
     return rows
 
 
-def _grade(path: Path, name: str, timeout: float) -> Row:
+def _grade(path: Path, name: str, timeout: float) -> GradeRow:
     try:
         cells = read_code(path)
         lesson = lesson_of(cells)
     except KitError as error:
-        return Row(name, problem=str(error))
+        return GradeRow(name, problem=str(error))
     exercises = [exercise.name for exercise in exercises_of(lesson)]
     marks, stopped = mark_in_process(lesson, cells, timeout) if exercises else ([], "")
     problem = f"{stopped}, at {exercises[len(marks)]}." if stopped else ""
     marks += [Mark("not checked")] * (len(exercises) - len(marks))
-    return Row(name, lesson, dict(zip(exercises, marks, strict=True)), problem)
+    return GradeRow(name, lesson, dict(zip(exercises, marks, strict=True)), problem)
 
 
-def _as_csv(rows: Sequence[Row]) -> str:
+def _as_csv(rows: Sequence[GradeRow]) -> str:
     exercises = [name for name in EXERCISES if any(name in row.marks for row in rows)]
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)

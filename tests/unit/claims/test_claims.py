@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from c2asr_lib import KitError, Result, plots
 from c2asr_lib.claims import judge, verdict
 from c2asr_lib.claims.catalogue import CLAIMS
-from c2asr_lib.store.sidecars import Divergence, Evaluation, Protocol, Target, fingerprint
+from c2asr_lib.store.sidecars import Divergence, Evaluation, Target, TransferProtocol, fingerprint
 from c2asr_lib.studies.tables import config_of
 from c2asr_lib.training.resolve import configure
 
@@ -142,7 +142,7 @@ def test_transfer_is_read_from_whole_datasets_only(record, tmp_path):
         (folder,) = record(method, [70])
         for dataset, notes in (("mnist", []), ("cifar100", ["A subset."])):
             sizes = {"classes": 10, "train_images": 9, "test_images": 9, "knn_k": 1, "knn_temperature": 0.1}
-            protocol = Protocol(target=Target(dataset=dataset), mean=[0], std=[1], notes=notes, **sizes)
+            protocol = TransferProtocol(target=Target(dataset=dataset), mean=[0], std=[1], notes=notes, **sizes)
             run = fingerprint(Result.load(folder))
             Evaluation(run=run, protocol=protocol, knn_accuracy=score, linear_probe=None, environment={}).save(folder)
     assert judge(tmp_path).about("transfer").differences() == {"On MNIST, C²ASR beats finetuning": [1]}

@@ -20,8 +20,9 @@ import c2asr_lib as cl
 from c2asr_lib.errors import Busy, Diverged, Paused
 from c2asr_lib.evaluation import scorers
 from c2asr_lib.store import checkpoint
-from c2asr_lib.store.checkpoint import Checkpoint, is_busy
+from c2asr_lib.store.checkpoint import Checkpoint
 from c2asr_lib.support import locks
+from c2asr_lib.support.locks import is_busy
 from c2asr_lib.training import run as run_module
 
 FIXTURE = Path(__file__).parents[2] / "fixtures" / "checkpoint-v1.pt"
@@ -59,8 +60,8 @@ def refused(folder, message, method="finetune", error=cl.KitError, **changes):
 
 
 def place(folder):
-    journal = Checkpoint.load(folder).journal
-    return journal.stage, journal.phase, journal.step
+    loop_state = Checkpoint.load(folder).loop_state
+    return loop_state.stage, loop_state.phase, loop_state.step
 
 
 # Saving
@@ -102,14 +103,14 @@ def test_the_default_timer_waits_a_minute_or_twenty_times_as_long_as_a_save(tmp_
     now = [0.0]
     monkeypatch.setattr(checkpoint.time, "monotonic", lambda: now[0])
     monkeypatch.setattr(Checkpoint, "save", lambda *arguments: now.insert(0, now[0] + 10))
-    keeper = checkpoint.Keeper(tmp_path, Checkpoint({}), None, None)
+    writer = checkpoint.CheckpointWriter(tmp_path, Checkpoint({}), None, None)
 
     def due_at(moment):
         now[0] = moment
-        return keeper.is_due()
+        return writer.is_due()
 
     assert (due_at(59), due_at(60)) == (False, True)
-    keeper.save(keeper.start)
+    writer.save(writer.start)
     assert (due_at(269), due_at(270)) == (False, True)
 
 

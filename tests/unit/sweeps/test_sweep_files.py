@@ -9,13 +9,13 @@ import pytest
 import torch
 
 from c2asr_lib import KitError
-from c2asr_lib.store.sidecars import Failure, Plan, settings_digest
+from c2asr_lib.store.sidecars import Failure, RunRequest, settings_digest
 from c2asr_lib.studies.jobs import Job, find_jobs
 from c2asr_lib.studies.tables import PlannedRun, plan_table
 from c2asr_lib.sweeps import grid, local
-from c2asr_lib.sweeps.description import read_sweep
 from c2asr_lib.sweeps.grid import expand
 from c2asr_lib.sweeps.slurm_options import SlurmOptions
+from c2asr_lib.sweeps.sweep_file import read_sweep
 from c2asr_lib.training.resolve import configure
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
@@ -199,7 +199,7 @@ def test_a_stored_run_is_recognised_after_the_kit_gains_keys(tmp_path):
         PlannedRun(configure("c2asr", "lesson", {"seed": 11, "epochs": 2, "repulsion": on})) for on in (1, 0)
     )
     assert [job.record and job.record.gap for job in find_jobs([same, other], tmp_path)] == ["failed", None]
-    plan = Plan.load(tmp_path / "planned.json")
+    plan = RunRequest.load(tmp_path / "planned.json")
     assert (PlannedRun(plan.config).name, plan.threads, plan.slurm_job) == (same.name, 3, "7_1")
     assert Failure.load(tmp_path / "failed.json").message == "MemoryError: no room"
 

@@ -9,56 +9,56 @@ from ..config import full_path
 from ..errors import notice
 from ..studies.jobs import Job, check_inputs, find_jobs
 from . import local, slurm
-from .description import Sweep
+from .bookkeeping import SweepFolder, earlier_threads, refreshed
 from .grid import expand
-from .ledger import Ledger, earlier_threads, refreshed
+from .sweep_file import Sweep
 
 
 @dataclass(frozen=True)
-class Prepared:
+class PreparedSweep:
     """A sweep whose settings are valid. So far nothing has been written."""
 
     sweep: Sweep
     jobs: list[Job]
-    ledger: Ledger
+    sweep_folder: SweepFolder
     on_slurm: bool
     at_once: int | None
 
     @property
     def backend(self) -> str:
         if self.on_slurm:
-            return slurm.describe(self.sweep.slurm, self.at_once, self.ledger.threads)
+            return slurm.describe(self.sweep.slurm, self.at_once, self.sweep_folder.threads)
         unused = " Add --slurm to submit to Slurm." if shutil.which("sbatch") else ""
-        return local.describe(self.at_once or 1, self.ledger.threads) + unused
+        return local.describe(self.at_once or 1, self.sweep_folder.threads) + unused
 
     def run(self, wait: bool) -> list[Job]:
         """Returns every job as it stands afterwards."""
-        ledger, due = self.ledger, [job for job in self.jobs if job.is_due]
+        sweep_folder, due = self.sweep_folder, [job for job in self.jobs if job.is_due]
         if self.on_slurm and due:
             slurm.check_programs()
-        check_inputs(self.jobs, ledger.data_dir)  # which also fills the data's cache, so that no job has to
-        ledger.say(f"{len(self.jobs) - len(due)} of {len(self.jobs)} runs are already in {ledger.out}.")
+        check_inputs(self.jobs, sweep_folder.data_dir)  # which also fills the data's cache, so that no job has to
+        sweep_folder.say(f"{len(self.jobs) - len(due)} of {len(self.jobs)} runs are already in {sweep_folder.out}.")
         if not due:
             return self.jobs
-        ledger.say(self.backend)
+        sweep_folder.say(self.backend)
         if self.on_slurm:
             self._run_on_slurm(due, wait)
         else:
-            with ledger.exclusively():
-                slurm.refuse_if_queued(due, ledger.out)
-                local.run_locally(due, self.at_once or 1, ledger)
+            with sweep_folder.exclusively():
+                slurm.refuse_if_queued(due, sweep_folder.out)
+                local.run_locally(due, self.at_once or 1, sweep_folder)
         return [refreshed(job) if job.is_due else job for job in self.jobs]
 
     def _run_on_slurm(self, due: list[Job], wait: bool) -> None:
-        with self.ledger.exclusively():
-            active = slurm.submit(due, self.sweep.slurm, self.at_once, self.ledger)
-        self.ledger.say(f"To cancel the jobs: scancel --name {slurm.job_name(self.ledger.out)}")
+        with self.sweep_folder.exclusively():
+            active = slurm.submit(due, self.sweep.slurm, self.at_once, self.sweep_folder)
+        self.sweep_folder.say(f"To cancel the jobs: scancel --name {slurm.job_name(self.sweep_folder.out)}")
         if wait:
-            self.ledger.say("Waiting. Ctrl-C leaves the jobs running, and the same command follows them again.")
-            slurm.follow(active, self.ledger)
+            self.sweep_folder.say("Waiting. Ctrl-C leaves the jobs running, and the same command follows them again.")
+            slurm.follow(active, self.sweep_folder)
 
 
-def prepare(sweep: Sweep, out: Path, on_slurm: bool, say: Callable[[str], None]) -> Prepared:
+def prepare(sweep: Sweep, out: Path, on_slurm: bool, say: Callable[[str], None]) -> PreparedSweep:
     out = Path(full_path(out))
     (slurm if on_slurm else local).check_folder(out)
     jobs = find_jobs(expand(sweep, elsewhere=on_slurm), out)
@@ -71,4 +71,4 @@ def prepare(sweep: Sweep, out: Path, on_slurm: bool, say: Callable[[str], None])
         threads = threads or sweep.slurm.cpus or 1
     else:
         at_once, threads = local.share_out(jobs, at_once, threads)
-    return Prepared(sweep, jobs, Ledger(out, sweep.data_dir, threads, say), on_slurm, at_once)
+    return PreparedSweep(sweep, jobs, SweepFolder(out, sweep.data_dir, threads, say), on_slurm, at_once)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..errors import Busy, KitError
 from ..store.result import show
-from ..store.sidecars import DIVERGED_FILE, FAILED_FILE, PLANNED_FILE, Divergence, Failure, Plan
+from ..store.sidecars import DIVERGED_FILE, FAILED_FILE, PLANNED_FILE, Divergence, Failure, RunRequest
 from ..studies.jobs import Job, find_jobs
 from ..studies.report.content import printable
 from ..support.files import writable_folder
@@ -16,7 +16,7 @@ from .worker import Order
 
 
 @dataclass(frozen=True)
-class Ledger:
+class SweepFolder:
     out: Path  # absolute
     data_dir: str | None
     threads: int
@@ -37,7 +37,7 @@ class Ledger:
     def plan(self, job: Job) -> Order:
         """Mark the run as wanted, and forget its last failure."""
         config = job.planned.config
-        Plan(config=config, threads=self.threads).save(writable_folder(job.folder))
+        RunRequest(config=config, threads=self.threads).save(writable_folder(job.folder))
         (job.folder / FAILED_FILE).unlink(missing_ok=True)
         targets = [target.model_dump() for target in job.planned.targets]
         return Order(job.folder, config.model_dump(), targets, self.data_dir, self.threads)
@@ -57,9 +57,9 @@ def refreshed(job: Job) -> Job:
     return replace(job, record=find_jobs([job.planned], job.folder)[0].record)
 
 
-def stored_plan(job: Job) -> Plan | None:
+def stored_plan(job: Job) -> RunRequest | None:
     path = job.folder / PLANNED_FILE
-    return Plan.load(path) if path.exists() else None
+    return RunRequest.load(path) if path.exists() else None
 
 
 def earlier_threads(jobs: Sequence[Job]) -> int | None:
