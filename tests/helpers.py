@@ -7,7 +7,8 @@ import torch
 
 from c2asr_lib import Batch
 from c2asr_lib.data import Spec, load_stream
-from c2asr_lib.training.resolve import configure, find_method
+from c2asr_lib.methods import find_method
+from c2asr_lib.training.resolve import configure
 
 TINY = {
     "epochs": 2,

@@ -8,7 +8,8 @@ import torch.nn.functional as F
 
 import c2asr_lib as cl
 from c2asr_lib.data import Batch, Spec
-from c2asr_lib.training.resolve import configure, find_method
+from c2asr_lib.methods import find_method
+from c2asr_lib.training.resolve import configure
 
 # The `paper` preset, because nothing that is tuned for `lesson` reaches it. 3 tasks of 20 images: batches of 8, 8, 4.
 SMALL = {

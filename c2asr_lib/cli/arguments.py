@@ -5,14 +5,11 @@ from pathlib import Path
 from typing import TypeAlias
 
 from ..errors import KitError
+from ..methods import METHODS
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 # Written out, because the registries import PyTorch. A test keeps them complete.
-METHODS = (
-    "the C²ASR paper's c2asr, finetune, multitask, lump, cassle, si, der, pnn, agem or gss, "
-    "or the DualNet paper's dualnet, er, derpp, ctn or offline"
-)
 OBJECTIVES = "simsiam, byol, moco, barlow or supervised"
 DATASETS = (
     "digits_fashion, cifar10, cifar100, tinyimagenet, mnist, fashion_mnist, svhn, miniimagenet or core50, "
@@ -50,7 +47,7 @@ def add_set_flag(command: argparse.ArgumentParser, example: str) -> None:
 
 
 def add_run_flags(command: argparse.ArgumentParser) -> None:
-    command.add_argument("--method", required=True, help=METHODS)
+    command.add_argument("--method", required=True, help=f"one of {', '.join(METHODS)}")
     command.add_argument("--preset", help=PRESETS)
     command.add_argument("--objective", help=f"{OBJECTIVES}; default: the preset's")
     command.add_argument("--dataset", metavar="NAME|PATH", help=f"{DATASETS}; default: the preset's")

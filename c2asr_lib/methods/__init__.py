@@ -1,37 +1,49 @@
-"""The continual methods, by name. No method imports another."""
+"""The continual methods, one file each. No method imports another."""
 
-from ..learner import Learner
-from .agem import AGEM
-from .c2asr import C2ASR
-from .cassle import CaSSLe
-from .ctn import CTN
-from .der import DER
-from .derpp import DERPlusPlus
-from .dualnet import DualNet
-from .er import ER
-from .gss import GSS
-from .lump import LUMP
-from .multitask import Multitask
-from .offline import Offline
-from .pnn import PNN
-from .si import SI
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, TypeAlias
 
-METHODS: dict[str, type[Learner]] = {
+from ..errors import look_up
+
+if TYPE_CHECKING:
+    from ..learner import Learner
+
+Method: TypeAlias = "str | type[Learner]"
+
+# A new method is one line here. The command's help and the contract tests follow, and reports keep this order.
+# The classes are named as text, so that `c2asr --help` does not wait for PyTorch.
+_CLASSES = {
     # The C²ASR paper's
-    "finetune": Learner,
-    "multitask": Multitask,
-    "c2asr": C2ASR,
-    "lump": LUMP,
-    "cassle": CaSSLe,
-    "si": SI,
-    "der": DER,
-    "pnn": PNN,
-    "agem": AGEM,
-    "gss": GSS,
+    "finetune": "c2asr_lib.learner:Learner",
+    "pnn": "c2asr_lib.methods.pnn:PNN",
+    "si": "c2asr_lib.methods.si:SI",
+    "agem": "c2asr_lib.methods.agem:AGEM",
+    "gss": "c2asr_lib.methods.gss:GSS",
+    "der": "c2asr_lib.methods.der:DER",
+    "lump": "c2asr_lib.methods.lump:LUMP",
+    "cassle": "c2asr_lib.methods.cassle:CaSSLe",
+    "c2asr": "c2asr_lib.methods.c2asr:C2ASR",
+    "multitask": "c2asr_lib.methods.multitask:Multitask",
     # The DualNet paper's
-    "dualnet": DualNet,
-    "er": ER,
-    "derpp": DERPlusPlus,
-    "ctn": CTN,
-    "offline": Offline,
+    "er": "c2asr_lib.methods.er:ER",
+    "derpp": "c2asr_lib.methods.derpp:DERPlusPlus",
+    "ctn": "c2asr_lib.methods.ctn:CTN",
+    "dualnet": "c2asr_lib.methods.dualnet:DualNet",
+    "offline": "c2asr_lib.methods.offline:Offline",
 }
+METHODS = tuple(_CLASSES)
+
+
+def find_method(method: Method) -> "type[Learner]":
+    """The class of a built-in method's name. A user's own class is returned as it is."""
+    from ..learner import Learner
+
+    if isinstance(method, type) and issubclass(method, Learner):
+        return method
+    learner: type[Learner] = resolve_name(look_up("method", method, _CLASSES))
+    return learner
+
+
+def methods_with(setting: str) -> list[str]:
+    """The built-in methods that have a setting of this name."""
+    return [name for name in METHODS if setting in find_method(name).Settings.model_fields]

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from ..data import DATASETS, load_stream
 from ..errors import Diverged, KitError, Paused
+from ..methods import find_method
 from ..store.encoder import load_encoder
 from ..store.environment import DATA, digest
 from ..store.result import FILE_NAME, Result, show
 from ..store.sidecars import DIVERGED_FILE, Divergence, Record, Target, find_records, stream_key
 from ..support.files import writable_folder
-from ..training.resolve import find_method
 from ..training.run import run, training_stream
 from .tables import PlannedRun, identity
 from .tables.plan import EMBEDDED

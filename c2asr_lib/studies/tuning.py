@@ -8,10 +8,11 @@ from typing import Any
 
 from ..errors import Diverged, KitError
 from ..learner import Grid
+from ..methods import Method, find_method
 from ..store.result import FILE_NAME, Result, show
 from ..store.sidecars import find_records
 from ..support.files import writable_folder
-from ..training.resolve import Method, configure, find_method
+from ..training.resolve import configure
 from ..training.run import run
 from .tables import PlannedRun, identity
 

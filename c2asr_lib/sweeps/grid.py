@@ -9,7 +9,7 @@ from typing import Any
 
 from ..data import locate_dataset
 from ..errors import KitError, look_up, unknown
-from ..methods import METHODS
+from ..methods import find_method, methods_with
 from ..store.sidecars import Target
 from ..studies.report.groups import name_settings
 from ..studies.tables import TABLES, PlannedRun, identity, keys_of, plan_table
@@ -75,7 +75,7 @@ def _methods(grid: _Grid, fixed: Mapping[str, Any]) -> list[str]:
     names = list(grid["method"]) if "method" in grid else [fixed["method"]]
     for name in names:
         try:
-            look_up("method", name, METHODS)
+            find_method(name)
         except KitError as error:
             raise KitError(f"{error}{_list_advice({'method': name}, error)}") from None
     return names
@@ -85,7 +85,7 @@ def _check_keys(keys: Mapping[str, Any], methods: Sequence[str]) -> None:
     known = {"method", "preset"}.union(*map(keys_of, set(methods)))
     for key in keys:
         if key not in known:
-            if owners := [name for name in METHODS if key in keys_of(name)]:
+            if owners := methods_with(key):
                 raise KitError(f"{key} is a setting of {', '.join(owners)}, not of {', '.join(methods)}. Leave it out.")
             raise unknown("key", key, known)
 

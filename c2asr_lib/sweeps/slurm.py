@@ -69,8 +69,8 @@ def submit(
     queue = _queue(sweep_folder.out)
     if queue and (strays := queue - _recorded_ids(sweep_folder.out)):
         raise KitError(
-            f"Slurm has {len(strays)} jobs for {sweep_folder.out} that no run there accounts for, such as {min(strays)}. "
-            f"Wait for them, or cancel them: scancel --name {job_name(sweep_folder.out)}"
+            f"Slurm has {len(strays)} jobs for {sweep_folder.out} that no run there accounts for, such as "
+            f"{min(strays)}. Wait for them, or cancel them: scancel --name {job_name(sweep_folder.out)}"
         )
     active = {job_id: job for job in jobs if (job_id := _job_id(job)) and job_id in queue}
     if active:

@@ -12,13 +12,13 @@ from ..data import Augment, Batch, Stream, load_stream, split_classes
 from ..errors import KitError, notice, unknown
 from ..evaluation.scorers import extract
 from ..learner import Learner
-from ..methods import METHODS
+from ..methods import Method, find_method
 from ..models import evaluating
 from ..online.protocol import strong_view
 from ..store.result import Result, summary_table
 from ..support.files import writable_folder, write_atomically
 from ..training.loop import build_learner
-from ..training.resolve import Method, configure, find_method
+from ..training.resolve import configure
 from ..training.run import run
 from .checking import report
 from .exercises.exercise import Function
@@ -61,7 +61,10 @@ class Lesson:
         self._subject = _SUBJECTS.get(name, "c2asr")
         hardware = {} if device in (None, "") else {"device": device}
         self._changes = convert({"seed": seed, **hardware, **(overrides or {}), **injected(name)})
-        if "labels" in METHODS[self._subject].needs and self._changes.pop("objective", "supervised") != "supervised":
+        if (
+            "labels" in find_method(self._subject).needs
+            and self._changes.pop("objective", "supervised") != "supervised"
+        ):
             notice(f"{name} trains on labels, so the objective that you chose does not apply to it.")
         self.config = self._config_with({})
         if len(split_classes(self.config)) < 2:

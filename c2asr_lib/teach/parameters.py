@@ -7,13 +7,13 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from ..config import Checked, Config
+from ..config import Config
 from ..errors import unknown
-from ..methods import METHODS
+from ..methods import METHODS, find_method, methods_with
 
 DECLARED = ("preset", "seed", "device", "out_dir", "data_dir", "overrides")
 OWN_PARAMETERS = {"07_reproduction": ("records",)}
-METHOD_KEYS = {key for method in METHODS.values() for key in method.Settings.model_fields}
+METHOD_KEYS = {key for name in METHODS for key in find_method(name).Settings.model_fields}
 _KEYS = (Config.model_fields.keys() | METHOD_KEYS) - {"method", "preset", "settings"}
 
 
@@ -23,8 +23,7 @@ def convert(overrides: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in overrides.items():
         if key not in _KEYS:
             raise unknown("key", key, _KEYS)
-        owners: list[type[Checked]] = [Config, *(method.Settings for method in METHODS.values())]
-        owner = next(owner for owner in owners if key in owner.model_fields)
+        owner = Config if key in Config.model_fields else find_method(methods_with(key)[0]).Settings
         converted[key] = getattr(owner.parse({key: value}), key)
     return converted
 

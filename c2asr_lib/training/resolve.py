@@ -7,19 +7,11 @@ from ..config import LESSON_RATES, PRESETS, Config
 from ..data import find_dataset, locate_dataset, split_classes
 from ..errors import KitError, look_up, unknown
 from ..learner import Learner
-from ..methods import METHODS
+from ..methods import METHODS, Method, find_method, methods_with
 from ..objectives import OBJECTIVES
 from ..support.hardware import find_device
 
-Method = str | type[Learner]
-
 _DEFAULT_ROUNDS = 4
-
-
-def find_method(method: Method) -> type[Learner]:
-    if isinstance(method, type) and issubclass(method, Learner):
-        return method
-    return look_up("method", method, METHODS)
 
 
 def configure(method: Method, preset: str, changes: Mapping[str, Any]) -> Config:
@@ -102,7 +94,7 @@ def _check_pairing(config: Config, learner: type[Learner]) -> None:
     if config.scorer == "classifier" and "labels" not in provided:
         raise KitError(f"The objective {config.objective} trains no classifier to score. Use scorer=knn.")
     if config.labelled_fraction < 1 and not learner.copes_without_labels:
-        able = [other for other, method in METHODS.items() if method.copes_without_labels]
+        able = [other for other in METHODS if find_method(other).copes_without_labels]
         raise KitError(f"{name} has no semi-supervised form. labelled_fraction below 1 is for: {', '.join(able)}.")
     if config.labelled_fraction < 1 and config.epochs > 1:
         raise KitError("labelled_fraction below 1 withholds the labels of whole batches of one pass. Use epochs=1.")
@@ -115,7 +107,6 @@ def _check_names(changes: Mapping[str, Any], name: str, learner: type[Learner]) 
     known = (own | shared) - {"settings", "method", "preset"}
     for key in changes:
         if key not in known:
-            owners = [other for other, method in METHODS.items() if key in method.Settings.model_fields]
-            if owners:
+            if owners := methods_with(key):
                 raise KitError(f"{key} is a setting of {', '.join(owners)}, not of {name}. Leave it out.")
             raise unknown("key", key, known)

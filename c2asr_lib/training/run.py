@@ -12,6 +12,7 @@ from ..data import DATASETS, UNLABELLED, Stream, load_stream
 from ..errors import KitError, Paused, notice
 from ..evaluation.scorers import COLLAPSED_BELOW
 from ..learner import Learner
+from ..methods import Method, find_method
 from ..store import folder as run_folder
 from ..store.checkpoint import CheckpointWriter, parse_interval
 from ..store.encoder import encoder_of, load_encoder
@@ -21,7 +22,7 @@ from ..support.hardware import find_device
 from .curves import Curves, erase_curves
 from .loop import Event, StepCounter, train
 from .progress import Progress, describe_duration, estimate_seconds
-from .resolve import Method, configure, find_method
+from .resolve import configure
 
 
 def run(

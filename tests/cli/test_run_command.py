@@ -12,7 +12,7 @@ from helpers import TINY_FLAGS, write_cifar
 from c2asr_lib import cli
 from c2asr_lib.config import PRESETS
 from c2asr_lib.data import DATASETS
-from c2asr_lib.methods import METHODS
+from c2asr_lib.methods import METHODS, find_method
 from c2asr_lib.objectives import OBJECTIVES
 from c2asr_lib.training import run as run_module
 
@@ -97,7 +97,7 @@ def test_paper_on_a_cpu_first_estimates_the_time(tmp_path, small_cifar, caplog):
 def test_bad_input_gets_one_message_before_any_training(arguments, message, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     write_cifar(tmp_path / "cut")
-    monkeypatch.setattr(METHODS["c2asr"], "observe", lambda *arguments: pytest.fail("training began"))
+    monkeypatch.setattr(find_method("c2asr"), "observe", lambda *arguments: pytest.fail("training began"))
     assert cli.main(["run", "--method", "c2asr", "--out", "out", *arguments.split()]) == 2
     line, *layouts = capsys.readouterr().err.splitlines()
     assert not layouts or "nowhere" in arguments

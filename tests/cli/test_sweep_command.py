@@ -17,7 +17,7 @@ from sweep_helpers import posix_only, results_in, wait_for, write_sweep
 
 from c2asr_lib import cli
 from c2asr_lib.cli import sweeping
-from c2asr_lib.methods import METHODS
+from c2asr_lib.methods import find_method
 from c2asr_lib.store.checkpoint import Checkpoint
 from c2asr_lib.store.sidecars import find_records
 from c2asr_lib.studies.report import as_text, build_report
@@ -85,7 +85,7 @@ def test_bad_input_stops_a_sweep_before_it_writes(arguments, message, tmp_path, 
 
 
 def test_failures_leave_marked_gaps_and_a_rerun_fills_only_those(tmp_path, in_one_process, monkeypatch, capsys):
-    observe, trained, out = METHODS["finetune"].observe, [], tmp_path / "out"
+    observe, trained, out = find_method("finetune").observe, [], tmp_path / "out"
 
     def observe_badly(self, batch, progress):
         if self.config.seed == 1:
@@ -98,7 +98,7 @@ def test_failures_leave_marked_gaps_and_a_rerun_fills_only_those(tmp_path, in_on
         return observe(self, batch, progress)
 
     file = write_sweep(tmp_path, {"method": "finetune", "seed": [0, 1, 2, 3]}, SHORT)
-    monkeypatch.setattr(METHODS["finetune"], "observe", observe_badly)
+    monkeypatch.setattr(find_method("finetune"), "observe", observe_badly)
     assert sweep(file, out, "--threads", "1") == 2
     printed, errors = capsys.readouterr()
     assert "submitit does not work on Windows" in printed
@@ -113,7 +113,7 @@ def test_failures_leave_marked_gaps_and_a_rerun_fills_only_those(tmp_path, in_on
     assert (row["count"], row["flags"]) == ("2", flags)
 
     monkeypatch.setattr(sweeping, "publish", lambda *arguments: None)
-    monkeypatch.setattr(METHODS["finetune"], "observe", observe_again)
+    monkeypatch.setattr(find_method("finetune"), "observe", observe_again)
     monkeypatch.setattr(local.joblib, "cpu_count", lambda only_physical_cores: 8)
     failed.rename(out / "renamed")
     assert sweep(file, out) == 2

@@ -9,7 +9,7 @@ from helpers import TINY, write_cifar
 from c2asr_lib import KitError, cli
 from c2asr_lib.cli import reporting
 from c2asr_lib.errors import Diverged
-from c2asr_lib.methods import METHODS
+from c2asr_lib.methods import find_method
 from c2asr_lib.studies.jobs import reproduce
 from c2asr_lib.studies.tables import TABLES, matrix_key, plan_table
 from c2asr_lib.training import run as run_module
@@ -100,7 +100,7 @@ def test_a_table_resumes_and_a_diverged_run_leaves_a_marked_gap(tmp_path, monkey
         raise Diverged("Training diverged.")
 
     command = ["table", "c2asr-4", "--out", str(tmp_path), "--seeds", "10", "--set", "stop_after=2", *QUICK_FLAGS]
-    monkeypatch.setattr(METHODS["lump"], "observe", diverge)
+    monkeypatch.setattr(find_method("lump"), "observe", diverge)
     assert cli.main(command) == 0
     assert len(list(tmp_path.glob("*/result.json"))) == 3
     first = capsys.readouterr().out

@@ -7,7 +7,7 @@ from online_helpers import SMALL, fingerprints, spy, without_estimate
 from c2asr_lib import Batch, Result, cli
 from c2asr_lib.data import load_stream
 from c2asr_lib.evaluation import scorers
-from c2asr_lib.methods import METHODS
+from c2asr_lib.methods import find_method
 from c2asr_lib.studies import tuning
 from c2asr_lib.studies.tables import PlannedRun
 from c2asr_lib.training.resolve import configure
@@ -40,7 +40,7 @@ def test_a_search_outlives_divergence_names_its_winner_and_resumes(tmp_path, cap
 
 def seen_while_tuning(monkeypatch, *arguments):
     """The images that were trained on, and those that the classifier or either control was scored on."""
-    steps = spy(monkeypatch, METHODS["er"], "observe")
+    steps = spy(monkeypatch, find_method("er"), "observe")
     scorings = [spy(monkeypatch, scorers, name) for name in ("classifier_scores", "knn_scores")]
     assert tune(*arguments, "--grid", "lr=0.03", "--seeds", "0") == 0
     scored = [task.test for calls in scorings for _, tasks, _ in calls for task in tasks]

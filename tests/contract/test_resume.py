@@ -7,9 +7,8 @@ import pytest
 from resume_helpers import Hoarder, finish_all, in_new_process, outcome, pause, run, run_until_killed
 
 from c2asr_lib.errors import Paused
-from c2asr_lib.methods import METHODS
+from c2asr_lib.methods import METHODS, find_method
 from c2asr_lib.objectives import OBJECTIVES
-from c2asr_lib.training.resolve import find_method
 
 CASES = {
     **{name: (name, {}) for name in METHODS},

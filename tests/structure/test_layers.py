@@ -8,7 +8,7 @@ import pytest
 
 import c2asr_lib
 from c2asr_lib import Config
-from c2asr_lib.methods import METHODS
+from c2asr_lib.methods import METHODS, find_method
 
 PACKAGE = Path(c2asr_lib.__file__).parent
 LAYERS = [
@@ -81,5 +81,5 @@ def test_the_public_names(module, names):
 
 def test_every_setting_is_documented():
     page = (PACKAGE.parent / "docs" / "settings.md").read_text(encoding="utf-8")
-    keys = [*Config.model_fields, *(key for method in METHODS.values() for key in method.Settings.model_fields)]
+    keys = [*Config.model_fields, *(key for name in METHODS for key in find_method(name).Settings.model_fields)]
     assert [key for key in keys if f"`{key}`" not in page] == []

@@ -5,9 +5,10 @@ from typing import Any
 import torch
 
 from ...data import Batch, Spec, find_dataset, split_classes
+from ...methods import find_method
 from ...support.hardware import generator
 from ...training.loop import build_learner
-from ...training.resolve import configure, find_method
+from ...training.resolve import configure
 from .cases import Case
 
 _STORED_SHAPES = {"digits_fashion": (1, 28, 28), "cifar10": (3, 32, 32), "cifar100": (3, 32, 32)}

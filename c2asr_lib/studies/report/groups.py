@@ -19,11 +19,6 @@ from ...training.resolve import configure
 # A table's title gives these, so its labels never need to.
 TITLED = ("dataset", "preset", "objective", "setting", "labelled_fraction", "evaluate_on")
 
-_PAPERS_ORDER = (
-    *("finetune", "pnn", "si", "agem", "gss", "der", "lump", "cassle", "c2asr", "multitask"),
-    *("er", "derpp", "ctn", "dualnet", "offline"),
-)
-
 
 @dataclass
 class Group:
@@ -123,7 +118,7 @@ def into_sections(groups: Sequence[Group]) -> list[list[Group]]:
 
 def _order(group: Group) -> tuple[Any, ...]:
     config = group.config
-    place = _PAPERS_ORDER.index(config.method) if config.method in _PAPERS_ORDER else len(_PAPERS_ORDER)
+    place = METHODS.index(config.method) if config.method in METHODS else len(METHODS)
     values = [(v, "") if isinstance(v, int | float) else (-1, str(v)) for _, v in sorted(group.settings.items())]
     section = (config.evaluate_on, config.preset, config.dataset, config.scorer, config.objective != "supervised")
     return (*section, config.objective, config.setting, config.labelled_fraction, place, config.method, values)

@@ -8,10 +8,10 @@ from typing import Any
 from ...config import Checked, Config
 from ...data import split_classes
 from ...errors import KitError, look_up, unknown
-from ...methods import METHODS
+from ...methods import METHODS, find_method
 from ...store.sidecars import Target, comparable, settings_digest
 from ...support.files import portable_name
-from ...training.resolve import configure, find_method
+from ...training.resolve import configure
 from .catalogue import OUT_OF_DISTRIBUTION, TABLES, PaperRow, PaperTable
 
 FIRST_SEED = 10  # well clear of the seeds that tuning uses
@@ -43,7 +43,7 @@ def with_later_keys(config: Config) -> Config:
 
 
 def _own_defaults(method: str) -> dict[str, Any]:
-    return _defaults(METHODS[method].Settings) if method in METHODS else {}
+    return _defaults(find_method(method).Settings) if method in METHODS else {}
 
 
 @cache

@@ -9,7 +9,7 @@ from torch import nn
 
 import c2asr_lib as cl
 from c2asr_lib.buffers.gss import DiverseMemory, redundancy
-from c2asr_lib.methods import METHODS
+from c2asr_lib.methods import find_method
 from c2asr_lib.methods.agem import project
 from c2asr_lib.models import Encoder
 from c2asr_lib.models.vectors import gradient, set_gradient
@@ -46,7 +46,7 @@ def on_a_plane(monkeypatch):
 
     def build(method, **changes):
         plain = {"objective": "supervised", "optimizer": "sgd", "lr": 0.1, "momentum": 0, "weight_decay": 0}
-        learner = METHODS[method](configure(method, "lesson", TINY | plain | changes), SPEC)
+        learner = find_method(method)(configure(method, "lesson", TINY | plain | changes), SPEC)
         return learner, learner.objective.encoder.backbone.weight.detach()[0]
 
     return build

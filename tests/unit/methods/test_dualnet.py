@@ -32,7 +32,7 @@ from torchvision.models import resnet18
 
 from c2asr_lib.data import UNLABELLED, Spec
 from c2asr_lib.losses import barlow_twins_loss, soft_label_loss
-from c2asr_lib.methods import METHODS
+from c2asr_lib.methods import find_method
 from c2asr_lib.models import FastSlow, Shape
 from c2asr_lib.online.slow import look_ahead
 from c2asr_lib.training.resolve import configure
@@ -54,7 +54,7 @@ def count(module):
 )
 def test_parameter_counts(width, classes, expected):
     spec = Spec((3, 8, 8), ("a",) * classes, ((0,),), (0.5,) * 3, (0.5,) * 3)
-    learner = METHODS["dualnet"](configure("dualnet", "paper", {"width": width, "device": "cpu"}), spec)
+    learner = find_method("dualnet")(configure("dualnet", "paper", {"width": width, "device": "cpu"}), spec)
     encoder = learner.objective.encoder
     parts = [encoder.backbone.slow, encoder.backbone.fast, learner.slow_learning.projector, encoder.projector]
     assert list(map(count, parts)) == expected

@@ -27,7 +27,7 @@ from pytest import approx
 from torch.testing import assert_close
 
 from c2asr_lib import Batch, KitError
-from c2asr_lib.methods import METHODS
+from c2asr_lib.methods import find_method
 from c2asr_lib.models import Backbone, Controller, FastSlow, Shape
 from c2asr_lib.models.controller import modulate
 from c2asr_lib.online import SlowLearning
@@ -242,7 +242,7 @@ def test_ctn_predicts_with_the_task_it_is_given():
     ],
 )
 def test_the_five_offline_models(network, augment, self_supervised, monkeypatch):
-    supervised, slow = spy(monkeypatch, METHODS["offline"], "classify"), spy(monkeypatch, SlowLearning, "project")
+    supervised, slow = spy(monkeypatch, find_method("offline"), "classify"), spy(monkeypatch, SlowLearning, "project")
     result = small_run("offline", network=network, augment=augment, self_supervised=self_supervised, epochs=1)
     assert isinstance(result.learner.objective.encoder.backbone, FastSlow if network == "fast_slow" else Backbone)
     assert (len(result.accuracy_matrix), result.fm, result.learning_accuracy, result.updates) == (1, None, None, [8])

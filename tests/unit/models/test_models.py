@@ -9,7 +9,7 @@ from torch import nn
 
 from c2asr_lib.data import Spec
 from c2asr_lib.learner import build_optimizer
-from c2asr_lib.methods import METHODS
+from c2asr_lib.methods import find_method
 from c2asr_lib.models import Backbone, Discriminator, Frozen, Shape, evaluating, mlp
 from c2asr_lib.training.resolve import configure
 
@@ -20,7 +20,7 @@ def count(module):
 
 @pytest.fixture(scope="module")
 def paper():
-    return METHODS["c2asr"](configure("c2asr", "paper", {"device": "cpu"}), Spec((3, 32, 32), (), (), (0,), (1,)))
+    return find_method("c2asr")(configure("c2asr", "paper", {"device": "cpu"}), Spec((3, 32, 32), (), (), (0,), (1,)))
 
 
 def test_parameter_counts_at_the_papers_size(paper):

@@ -11,7 +11,7 @@ from helpers import SPEC, TINY, numbered
 from torch import nn
 
 from c2asr_lib.data import Spec
-from c2asr_lib.methods import METHODS
+from c2asr_lib.methods import find_method
 from c2asr_lib.objectives import OBJECTIVES
 from c2asr_lib.training.resolve import configure
 
@@ -48,7 +48,7 @@ def matrices(*values):
     ],
 )
 def test_head_sizes_at_the_papers_size(objective, projector, predictor, g):
-    learner = METHODS["cassle"](configure("cassle", "paper", {"objective": objective, "device": "cpu"}), CIFAR)
+    learner = find_method("cassle")(configure("cassle", "paper", {"objective": objective, "device": "cpu"}), CIFAR)
     assert count(learner.objective.encoder.projector) == projector
     assert count(getattr(learner.objective, "predictor", nn.Identity())) == predictor
     assert count(learner.g) == g
@@ -107,7 +107,7 @@ def test_the_target_trails_the_encoder_on_a_cosine_schedule(objective, progress,
 
 @pytest.mark.parametrize("method", ["finetune", "si"])  # SI has its own `observe`
 def test_a_step_moves_the_target_towards_the_updated_encoder(method):
-    learner = METHODS[method](configure(method, "lesson", TINY | {"objective": "byol", "lr": 0.01}), SPEC)
+    learner = find_method(method)(configure(method, "lesson", TINY | {"objective": "byol", "lr": 0.01}), SPEC)
     online, target = (next(network.parameters()) for network in (learner.objective.encoder, learner.objective.target))
     start = online.detach().clone()
     learner.observe(numbered(200)[::20], 0.0)

@@ -23,7 +23,7 @@ from c2asr_lib.data import UNLABELLED, Spec, Task, load_stream
 from c2asr_lib.errors import Diverged
 from c2asr_lib.evaluation import scorers
 from c2asr_lib.evaluation.scorers import classifier_scores
-from c2asr_lib.methods import METHODS
+from c2asr_lib.methods import find_method
 from c2asr_lib.training import run as run_module
 from c2asr_lib.training.resolve import configure
 
@@ -115,7 +115,7 @@ def test_the_laptop_preset_asks_for_no_more_images_than_there_are(dataset, image
 )
 def test_the_views_of_each_variant(variant, setting, crop, mean):
     config = configure("dualnet", "paper", {"variant": variant, "setting": setting, "width": 1, "memory_size": 17})
-    learner = METHODS["dualnet"](config, Spec((3, 128, 128), ("a",), ((0,),), (0.5,) * 3, (0.5,) * 3))
+    learner = find_method("dualnet")(config, Spec((3, 128, 128), ("a",), ((0,),), (0.5,) * 3, (0.5,) * 3))
     (a, b), supervised = learner.slow_learning.views, learner.objective.augment
     assert (a.size, a.crop, a.crop_min_area, a.flip_probability, a.recolour) == (84, crop, 0.08, 0.5, True)
     assert (a.jitter_ranges, a.jitter_strength, a.blur_probability, a.blur_kernel) == ((0.4, 0.4, 0.2, 0.1), 1, 1, 3)
@@ -148,7 +148,7 @@ def test_refusals_come_before_any_data_is_read(method, changes, message, monkeyp
 @pytest.mark.parametrize(("method", "setting"), [*SUPPORTED, ("offline", "task_aware"), ("offline", "task_free")])
 @pytest.mark.parametrize(("variant", "augment"), [("as_released", False), ("as_printed", True)])
 def test_a_whole_stream(method, setting, variant, augment, monkeypatch):
-    asked = spy(monkeypatch, METHODS[method], "logits")
+    asked = spy(monkeypatch, find_method(method), "logits")
     result = small_run(method, setting=setting, variant=variant, augment=augment, stop_after=2, epochs=1, batch_size=20)
     per_batch = {"dualnet": 2, "ctn": 4, "offline": 1}.get(method, 2 if setting == "task_aware" else 3)
     assert result.updates == ([2] if method == "offline" else [per_batch] * 2)
@@ -205,7 +205,7 @@ def test_early_stopping_restores_the_best_epoch_by_held_out_images_alone(method,
 
     monkeypatch.setattr(scorers, "scores", scores)
     ending = []  # the state that soft labels would be recorded from
-    monkeypatch.setattr(METHODS[method], "end_task", lambda learner, t, data: ending.append(snapshot(learner)))
+    monkeypatch.setattr(find_method(method), "end_task", lambda learner, t, data: ending.append(snapshot(learner)))
     result = small_run(method, **changes)
 
     assert [epoch["held_out_accuracy"] for epoch in result.history] == [30, 50, 50, 40]
@@ -244,7 +244,7 @@ def test_all_methods_share_the_coins_and_store_only_labelled_batches(fraction, m
     changes = {"labelled_fraction": fraction, "stop_after": 2, "batch_size": 5, "seed": 17}  # labels in both tasks
     tosses = []
     for method in CONTINUAL:
-        calls = spy(monkeypatch, METHODS[method], "observe")
+        calls = spy(monkeypatch, find_method(method), "observe")
         result = small_run(method, memory_size=200, **changes)
         batches = [batch for _, batch, _ in calls]
         labelled = [batch for batch in batches if (batch.labels != UNLABELLED).all()]

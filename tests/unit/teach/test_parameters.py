@@ -10,7 +10,7 @@ from papermill.translators import PythonTranslator
 
 from c2asr_lib import Config, teach
 from c2asr_lib.data.sources.download import default_data_dir
-from c2asr_lib.methods import METHODS
+from c2asr_lib.methods import METHODS, find_method
 from c2asr_lib.teach.parameters import convert
 from c2asr_lib.training.resolve import configure
 
@@ -34,7 +34,7 @@ def keys_of(config):
 @pytest.mark.parametrize("method", METHODS)
 def test_every_declared_key_is_accepted_and_arrives_unchanged_as_a_value_or_as_text(method, preset):
     values = keys_of(configure(method, preset, {})) | CHOSEN
-    assert {*Config.model_fields, *METHODS[method].Settings.model_fields} - {*values} == {
+    assert {*Config.model_fields, *find_method(method).Settings.model_fields} - {*values} == {
         "method",
         "preset",
         "settings",
