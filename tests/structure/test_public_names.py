@@ -1,0 +1,46 @@
+"""The public surface changes only on purpose."""
+
+import importlib
+from pathlib import Path
+
+import pytest
+
+import c2asr_lib
+from c2asr_lib import Config
+from c2asr_lib.methods import METHODS, find_method
+
+PACKAGE = Path(c2asr_lib.__file__).parent
+
+
+@pytest.mark.parametrize(
+    ("module", "names"),
+    [
+        ("", "Batch Config KitError Learner Memory Objective Paused Result Stream load_encoder run"),
+        (".buffers", "ASRMemory Memory Reservoir TaskRings keep_extremes slot_counts spread_ranks"),
+        (".claims", "judge paired_interval verdict"),
+        (
+            ".losses",
+            "barlow_twins_loss byol_loss continuity_loss cosine_warmup cross_correlation discriminator_loss "
+            "info_nce_loss simsiam_loss soft_label_loss symmetric_similarity",
+        ),
+        (".metrics", "accuracy fm forgetting knn_predict learning_accuracy spread"),
+        (
+            ".plots",
+            "accuracy_maps buffer_ranks comparison continuity_diagram correlations curves descent_paths "
+            "fast_slow_diagram histograms image_rows intervals lines objectives_diagram remedies_diagram similarities "
+            "stability_scatter stability_tsne task_curves",
+        ),
+        (".stability", "centrality mismatch stability_score"),
+        (".teach", "Lesson check"),
+    ],
+)
+def test_the_public_names(module, names):
+    loaded = importlib.import_module(f"c2asr_lib{module}")
+    assert sorted(loaded.__all__) == names.split()
+    assert all(callable(getattr(loaded, name)) for name in loaded.__all__)
+
+
+def test_every_setting_is_documented():
+    page = (PACKAGE.parent / "docs" / "settings.md").read_text(encoding="utf-8")
+    keys = [*Config.model_fields, *(key for name in METHODS for key in find_method(name).Settings.model_fields)]
+    assert [key for key in keys if f"`{key}`" not in page] == []
