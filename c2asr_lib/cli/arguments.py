@@ -15,7 +15,7 @@ DATASETS = (
     "digits_fashion, cifar10, cifar100, tinyimagenet, mnist, fashion_mnist, svhn, miniimagenet or core50, "
     "or the path of your own folder of class folders or CSV file"
 )
-PRESETS = "lesson (the default; a minute or two), laptop (ten minutes) or paper (for CUDA)"
+PRESETS = "lesson (the default, and the quickest), laptop (larger, but still for a CPU) or paper (for CUDA)"
 DEVICES = "auto, cpu, cuda, cuda:N or mps"
 DATA_DIR = "where the dataset is; default: download it if possible"
 

@@ -54,7 +54,7 @@ def declare_table(commands: Commands) -> None:
         commands, "table", "Reproduce one of the papers' tables.", out="the folder for its runs and report"
     )
     command.add_argument("name", metavar="NAME", help=_TABLES)
-    command.add_argument("--preset", help=PRESETS + "; the times are for one run")
+    command.add_argument("--preset", help=PRESETS)
     command.add_argument("--seeds", metavar="A,B,C", help="the trials; default: as many as the paper has, from 10 up")
     command.add_argument("--dataset", metavar="NAME", help="default: the preset's, or at paper all of the table's")
     command.add_argument("--data-dir", metavar="DIR", help="where the datasets are; default: download them if possible")
