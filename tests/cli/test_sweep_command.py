@@ -21,7 +21,7 @@ from c2asr_lib.methods import find_method
 from c2asr_lib.store.checkpoint import Checkpoint
 from c2asr_lib.store.sidecars import find_records
 from c2asr_lib.studies.report import as_text, build_report
-from c2asr_lib.support.locks import holding, is_busy
+from c2asr_lib.support.locks import holding
 from c2asr_lib.sweeps import local, worker
 from c2asr_lib.training import run as run_module
 
@@ -239,7 +239,7 @@ def test_runs_save_and_end_with_their_sweep(how, tmp_path):
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(parent.pid, signal.SIGKILL)
     assert Checkpoint.load(log.parent).loop_state.step > 0
-    assert not is_busy(log.parent)
+    assert not (log.parent / ".lock").exists()
     line = build_report(*find_records(tmp_path), tmp_path).blocks[0].lines[0]
     assert (line.count, line.flags) == ("0 of 2", ["unfinished: seeds 0, 1"])
 

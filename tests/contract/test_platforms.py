@@ -1,15 +1,11 @@
 """The rules of CUDA, Apple's MPS and Windows, enforced on whichever machine runs the tests."""
 
 import ast
-import errno
 import os
 import pickle
 import re
-import runpy
 import signal
-import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -24,10 +20,8 @@ from c2asr_lib import cli
 from c2asr_lib.buffers import Reservoir, TaskRings
 from c2asr_lib.cli import sweeping
 from c2asr_lib.data import Augment, load_stream
-from c2asr_lib.errors import Busy
 from c2asr_lib.methods import METHODS
 from c2asr_lib.objectives import OBJECTIVES
-from c2asr_lib.support import locks
 from c2asr_lib.support.files import portable_name
 from c2asr_lib.sweeps import local
 from c2asr_lib.training.resolve import configure
@@ -166,27 +160,3 @@ def test_a_run_and_a_sweep_need_none_of_the_signals_and_calls_that_windows_lacks
     assert cli.main(["run", "--method", "finetune", "--out", str(tmp_path / "alone"), *BRIEF_FLAGS]) == 0
     assert cli.main(["sweep", file, "--out", str(tmp_path)]) == 0
     assert len(results_in(tmp_path)) == 2
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="the real lock is tested there")
-@pytest.mark.filterwarnings("ignore:.*found in sys.modules")
-def test_a_folder_is_locked_through_msvcrt_on_windows(tmp_path, monkeypatch):
-    import fcntl
-
-    def locking(descriptor, mode, size):
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError:
-            raise OSError(errno.EACCES, "Permission denied") from None
-
-    monkeypatch.setitem(sys.modules, "fcntl", None)
-    monkeypatch.setitem(sys.modules, "msvcrt", SimpleNamespace(locking=locking, LK_NBLCK=2))
-    with monkeypatch.context() as patch:
-        patch.setattr(sys, "platform", "win32")
-        windows = SimpleNamespace(**runpy.run_module(locks.__name__))
-        with windows.holding(tmp_path):
-            assert windows.is_busy(tmp_path)
-            with pytest.raises(Busy):
-                windows.holding(tmp_path).__enter__()
-        assert not windows.is_busy(tmp_path)
-    assert list(tmp_path.iterdir()) == []

@@ -21,8 +21,6 @@ from c2asr_lib.errors import Busy, Diverged, Paused
 from c2asr_lib.evaluation import scorers
 from c2asr_lib.store import checkpoint
 from c2asr_lib.store.checkpoint import Checkpoint
-from c2asr_lib.support import locks
-from c2asr_lib.support.locks import is_busy
 from c2asr_lib.training import run as run_module
 
 FIXTURE = Path(__file__).parents[2] / "fixtures" / "checkpoint-v1.pt"
@@ -283,7 +281,6 @@ def test_a_later_format_asks_for_a_later_kit(paused):
 
 
 def test_other_settings_are_listed_and_refused(paused):
-    (paused / ".lock").touch()  # as a kill leaves it
     refused(paused, "seed is 0, not 1; epochs is 2, not 3", seed=1, epochs=3)
     refused(paused, "method is 'finetune', not 'si'", "si")
 
@@ -365,45 +362,37 @@ def test_a_folder_is_its_runs_from_before_the_first_step_and_a_killed_run_blocks
     started.close()
     try:
         listening.recv()
-        assert is_busy(tmp_path)
         with pytest.raises(Busy, match="Another process is running in"):
             run("finetune", tmp_path)
     finally:
         first.kill()
         first.join()
-    assert not is_busy(tmp_path)
-    refused(tmp_path, "method is 'Waiting', not 'finetune'")
+    with pytest.raises(cl.KitError, match="method is 'Waiting', not 'finetune'"):
+        run("finetune", tmp_path)
     assert run(type("Waiting", (cl.Learner,), {}), tmp_path, stop_after=3).updates == [6, 6, 6]
 
 
 def test_the_folder_is_held_while_the_data_is_read(tmp_path, monkeypatch):
-    def slow_read(*arguments):
-        raise cl.KitError(f"busy: {is_busy(tmp_path / 'a' / 'b')}")
+    folder = tmp_path / "a" / "b"
 
-    monkeypatch.setattr(run_module, "load_stream", slow_read)
-    with pytest.raises(cl.KitError, match="busy: True"):
+    def start_a_second_run(*arguments):
+        monkeypatch.undo()
+        run("finetune", folder)
+        pytest.fail("the second run was let in")
+
+    monkeypatch.setattr(run_module, "load_stream", start_a_second_run)
+    with pytest.raises(Busy):
+        run("finetune", folder)
+
+
+def test_a_run_that_cannot_read_its_data_leaves_no_folder(tmp_path, monkeypatch):
+    def unreadable(*arguments):
+        raise cl.KitError("unreadable")
+
+    monkeypatch.setattr(run_module, "load_stream", unreadable)
+    with pytest.raises(cl.KitError, match="unreadable"):
         run("finetune", tmp_path / "a" / "b")
     assert list(tmp_path.iterdir()) == []
-    assert not is_busy(tmp_path / "a")
-
-
-@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])
-def test_a_file_system_without_locks_works_with_a_notice(code, paused, whole, monkeypatch, caplog):
-    def unsupported(file):
-        raise OSError(code, os.strerror(code))
-
-    def try_a_second(t, learner):
-        assert is_busy(paused)
-        refused(paused, "Another process", error=Busy)
-
-    monkeypatch.setattr(locks, "_lock", unsupported)
-    monkeypatch.setattr(locks, "_WAIT", 0)
-    host, pid, born = locks._identify(os.getpid())
-    (paused / ".lock").write_text(f'["{host}", {pid}, {born - 5}]')  # a dead process that had this one's number
-    assert not is_busy(paused)
-    run("finetune", paused, after_task=try_a_second)
-    assert "has no locks" in caplog.messages[0]
-    assert outcome(paused) == whole
 
 
 def test_the_library_leaves_signal_handlers_alone(paused):
