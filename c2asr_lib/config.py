@@ -28,6 +28,11 @@ class Checked(BaseModel):
         return value
 
     @classmethod
+    def declared_defaults(cls) -> dict[str, Any]:
+        """Each field's own default, before any preset, as a result stores it."""
+        return cls.model_construct().model_dump(mode="json")
+
+    @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
         for key in values:
             if key not in cls.model_fields:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from c2asr_lib import Result
-from c2asr_lib.store.sidecars import Record, find_records
-from c2asr_lib.studies.tables import identity
+from c2asr_lib.store.identity import identity
+from c2asr_lib.store.scan import Record, find_records
 from c2asr_lib.training.resolve import configure
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -11,7 +11,7 @@ from c2asr_lib import Learner, claims, plots
 from c2asr_lib.data import Task, load_stream
 from c2asr_lib.evaluation.scorers import Scores, controls
 from c2asr_lib.store.result import CONTROLS
-from c2asr_lib.store.sidecars import Record
+from c2asr_lib.store.scan import Record
 from c2asr_lib.studies.report.content import measure
 from c2asr_lib.studies.transfer import read_target
 from c2asr_lib.support.files import write_atomically

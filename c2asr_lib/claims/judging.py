@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..errors import KitError, notice
 from ..evaluation.intervals import paired_interval
-from ..store.sidecars import find_records
+from ..store.scan import find_records
 from ..studies.report.groups import group_runs
 from ..support.files import bundled
 from .catalogue import CLAIMS, Claim

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ..config import PROTOCOL, Config
 from ..errors import KitError
-from ..store.sidecars import Record
+from ..store.scan import Record
 from ..studies.report.groups import Group
 from ..studies.tables import config_of
 from .catalogue import Arm, Claim

@@ -108,7 +108,7 @@ def report(args: argparse.Namespace) -> None:
     if not root.is_dir():
         raise KitError(f"{root} is not a folder. Give one that holds runs, at any depth.")
 
-    from ..store.sidecars import find_records
+    from ..store.scan import find_records
     from ..studies.report import build_report
 
     records, problems = find_records(root)

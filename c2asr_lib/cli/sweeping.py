@@ -27,7 +27,7 @@ def sweep(args: argparse.Namespace) -> None:
     if args.no_wait and not args.slurm:
         raise KitError("--no-wait is for --slurm. A sweep on this machine runs for as long as its command does.")
 
-    from ..store.sidecars import find_records
+    from ..store.scan import find_records
     from ..studies.report import build_report
     from ..sweeps.bookkeeping import describe_gap
     from ..sweeps.launch import prepare

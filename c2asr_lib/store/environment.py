@@ -1,9 +1,8 @@
-"""What a run was made with: its settings, its data and its software. A stored run is compared by these."""
+"""What a run was made with: its software, its hardware, and a digest of its data."""
 
 import hashlib
 import math
 import platform
-from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -16,19 +15,6 @@ from ..support.hardware import find_device, find_precision
 DATA = "data_digest"
 
 _BYTES_PER_READ = 2**24
-
-
-def settings_of(config: Config) -> dict[str, Any]:
-    """`Config.flat`, in plain values."""
-    shared = config.model_dump(mode="json")
-    own = shared.pop("settings")
-    return shared | own
-
-
-def differences(old: Mapping[str, Any], new: Mapping[str, Any], ignored: tuple[str, ...] = ()) -> list[str]:
-    """Of the keys that both have, so that one added by a later kit is no difference."""
-    keys = [key for key in new if key in old and key not in ignored]
-    return [f"{key} is {old[key]!r}, not {new[key]!r}" for key in keys if old[key] != new[key]]
 
 
 def describe_environment(config: Config, stream: Stream) -> dict[str, Any]:

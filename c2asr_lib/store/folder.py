@@ -6,11 +6,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from ..config import Config
 from ..errors import Busy, Diverged, KitError, notice
+from ..learner import Learner
 from ..support.files import cannot_save, remove_partial_files, writable_folder
 from ..support.locks import LOCK_FILE, holding
 from .checkpoint import CHECKPOINT_FILE, Checkpoint
-from .environment import DATA, differences
+from .environment import DATA
+from .identity import differences
 from .result import ENCODER_FILE, FILE_NAME, Result
 
 _WAY_OUT = f"choose another folder, or delete its {CHECKPOINT_FILE} to give that run up."
@@ -33,11 +36,11 @@ def claimed(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def starting_point(folder: Path, settings: dict[str, Any]) -> Iterator[Checkpoint]:
+def starting_point(folder: Path, config: Config, method: type[Learner]) -> Iterator[Checkpoint]:
     """The folder's checkpoint if it is of this run, or else a first one, which marks the folder as this run's."""
-    stored = Checkpoint.load(folder)
-    if stored and (unlike := differences(stored.settings, settings, ignored=("device",))):
-        raise KitError(f"{folder} holds a different run, unfinished: {'; '.join(unlike)}. Use its settings, {_WAY_OUT}")
+    stored, settings = Checkpoint.load(folder), config.flat()
+    if stored and (unlike := differences(stored.settings, config, method, ignored=("device",))):
+        raise KitError(f"{folder} holds a different run, unfinished: {unlike}. Use its settings, {_WAY_OUT}")
     start = stored or Checkpoint(settings)
     start.settings = settings
     try:
@@ -59,7 +62,11 @@ def _has_progress(folder: Path) -> bool:
 
 def admit(folder: Path, start: Checkpoint, environment: dict[str, Any]) -> None:
     """Refuse other data, and say if the bits may now differ from an unbroken run's."""
-    changed = differences(start.environment, environment, ignored=(DATA, "python"))
+    changed = [
+        f"{key} is {before!r}, not {environment[key]!r}"
+        for key, before in start.environment.items()
+        if key not in (DATA, "python") and before != environment[key]
+    ]
     # Displacing rounds floats to pixels, which another processor may do differently.
     if start.environment.get(DATA, environment[DATA]) != environment[DATA] and not (
         changed and start.settings["displacement"]

@@ -1,31 +1,20 @@
-"""What a run's folder can hold beside its result, and finding every run below a folder.
+"""The small files beside a result or in its place: evaluations, and why a run has none. See docs/reproducing.md."""
 
-docs/reproducing.md describes the files.
-"""
-
-import hashlib
 import json
-import os
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import ClassVar, Self
 
 from pydantic import Field
 
-from ..config import PROTOCOL, Checked, Config
+from ..config import Checked, Config
 from ..errors import KitError
 from ..evaluation.probe import Probe
 from ..support.files import portable_name, write_atomically
-from .result import FILE_NAME, Result
 
 DIVERGED_FILE = "diverged.json"
 PLANNED_FILE = "planned.json"
 FAILED_FILE = "failed.json"
-_EVALUATION_FILES = "evaluation-*.json"
-
-Gap = Literal["diverged", "failed", "unfinished"]
+EVALUATION_FILES = "evaluation-*.json"
 
 
 class _Stored(Checked):
@@ -62,7 +51,7 @@ class Target(Checked):
         return f"{self.dataset}, unseen classes" if self.unseen_only else self.dataset
 
     def file_in(self, folder: Path) -> Path:
-        return folder / _EVALUATION_FILES.replace("*", portable_name(self.dataset) + "-unseen" * self.unseen_only)
+        return folder / EVALUATION_FILES.replace("*", portable_name(self.dataset) + "-unseen" * self.unseen_only)
 
 
 class TransferProtocol(Checked):
@@ -121,90 +110,3 @@ class Failure(_Stored):
 
     def save(self, folder: Path) -> Path:
         return self._write(folder / FAILED_FILE)
-
-
-@dataclass(frozen=True)
-class Record:
-    folder: Path
-    config: Config
-    result: Result | None
-    evaluations: list[Evaluation] = field(default_factory=list)
-    gap: Gap | None = None  # why there is no result
-
-
-def fingerprint(result: Result) -> str:
-    """Tells one training from another, and does not change when a later kit adds settings."""
-    return _digest([result.accuracy_matrix, result.history], sort_keys=True)
-
-
-def experiment(config: Config) -> str:
-    """The same for runs that differ only in their seed, or in which CUDA card they had."""
-    return settings_digest(comparable(config))
-
-
-def settings_digest(settings: Mapping[str, Any]) -> str:
-    """The order of the keys does not count. The order within a value does, since it can be the order of tasks."""
-    return _digest(sorted(settings.items()), sort_keys=False)
-
-
-def stream_key(config: Config) -> str:
-    """The same for runs that read the same images."""
-    return settings_digest({key: getattr(config, key) for key in (*PROTOCOL, "patience")})
-
-
-def comparable(config: Config) -> dict[str, Any]:
-    settings = config.flat() | {"device": re.sub(r":\d+$", "", config.device)}
-    return {key: value for key, value in settings.items() if key != "seed"}
-
-
-def _digest(content: object, *, sort_keys: bool) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=sort_keys).encode()).hexdigest()[:16]
-
-
-def find_records(root: Path) -> tuple[list[Record], list[str]]:
-    """Every run below `root`, in the order of their paths, and a message for each file that was left out."""
-    records: list[Record] = []
-    problems: list[str] = []
-    visited = set()
-
-    def unreadable(error: OSError) -> None:
-        problems.append(f"Cannot read {error.filename}: {error.strerror}.")
-
-    for name, subfolders, files in os.walk(root, onerror=unreadable, followlinks=True):
-        folder = Path(name)
-        if folder.resolve() in visited:  # by way of a link, which may form a loop
-            subfolders.clear()
-            continue
-        visited.add(folder.resolve())
-        subfolders.sort()
-        for file in (file for file in (FILE_NAME, DIVERGED_FILE, PLANNED_FILE) if file in files):
-            try:
-                records.append(_read_record(folder / file, problems))
-                break
-            except KitError as error:  # the next file can still mark the gap
-                problems.append(str(error))
-    return records, problems
-
-
-def _read_record(path: Path, problems: list[str]) -> Record:
-    folder = path.parent
-    if path.name == FILE_NAME:
-        result = Result.load(folder)
-        return Record(folder, result.config, result, _evaluations(folder, result, problems))
-    if path.name == DIVERGED_FILE:
-        return Record(folder, Divergence.load(path).config, None, gap="diverged")
-    gap: Gap = "failed" if (folder / FAILED_FILE).exists() else "unfinished"
-    return Record(folder, RunRequest.load(path).config, None, gap=gap)
-
-
-def _evaluations(folder: Path, result: Result, problems: list[str]) -> list[Evaluation]:
-    found = []
-    for path in sorted(folder.glob(_EVALUATION_FILES)):
-        try:
-            evaluation = Evaluation.load(path)
-            if evaluation.run != fingerprint(result):
-                raise KitError(f"{path} belongs to another run than the {FILE_NAME} beside it. Evaluate again.")
-            found.append(evaluation)
-        except KitError as error:
-            problems.append(str(error))
-    return found

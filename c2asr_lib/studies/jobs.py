@@ -4,16 +4,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..data import DATASETS, load_stream
+from ..data import load_stream
 from ..errors import Diverged, KitError, Paused
 from ..methods import find_method
 from ..store.encoder import load_encoder
-from ..store.environment import DATA, digest
+from ..store.environment import digest
+from ..store.identity import check_same_images, identity, own_images_digest, stream_key
 from ..store.result import FILE_NAME, Result, show
-from ..store.sidecars import DIVERGED_FILE, Divergence, Record, Target, find_records, stream_key
+from ..store.scan import Record, find_records
+from ..store.sidecars import DIVERGED_FILE, Divergence, Target
 from ..support.files import writable_folder
 from ..training.run import run, training_stream
-from .tables import PlannedRun, identity
+from .tables import PlannedRun
 from .tables.plan import EMBEDDED
 from .transfer import evaluate, read_target
 
@@ -27,13 +29,17 @@ class Job:
     record: Record | None
 
     @property
+    def result(self) -> Result | None:
+        return self.record.result if self.record else None
+
+    @property
     def targets_left(self) -> list[Target]:
         scored = [evaluation.protocol.target for evaluation in self.record.evaluations] if self.record else []
         return [target for target in self.planned.targets if target not in scored]
 
     @property
     def state(self) -> str:
-        if self.record and self.record.result:
+        if self.result:
             return "to score" if self.targets_left else "finished"
         return "diverged" if self.record and self.record.gap == "diverged" else "to train"
 
@@ -81,31 +87,22 @@ def check_inputs(jobs: Sequence[Job], data_dir: str | None) -> None:
     """Read each stream and each target once, so that a missing file stops the work now and not after days."""
     streams: dict[str, list[Job]] = {}
     for job in jobs:
-        if job.state == "to train" or _own_images(job):
+        if job.state == "to train" or (job.result and own_images_digest(job.result)):
             streams.setdefault(stream_key(job.planned.config), []).append(job)
         if job.state == "to score":
             load_encoder(job.folder)
     for sharing in streams.values():
         stream = load_stream(sharing[0].planned.config, data_dir)
-        today = digest(stream) if any(map(_own_images, sharing)) else None
+        digest_today = digest(stream) if any(job.result for job in sharing) else ""
         for job in sharing:
             config = job.planned.config
-            if _own_images(job) not in (None, today):
-                raise KitError(
-                    f"{job.folder} holds a run on other data: the images in {config.dataset} or their labels have "
-                    "changed since. Choose another folder."
-                )
-            if config.labelled_fraction < 1:
-                training_stream(find_method(config.method), config, stream)
+            if job.result:
+                check_same_images(job.folder, job.result, digest_today)
+            elif config.labelled_fraction < 1:
+                training_stream(find_method(config.method), config, stream)  # refuses a stream that has no labels
     targets = {target: job.planned.config for job in jobs if job.is_due for target in job.targets_left}
     for target, config in targets.items():
         read_target(target, config, data_dir)
-
-
-def _own_images(job: Job) -> str | None:
-    """The digest of the user's images that a finished run met. A benchmark does not change."""
-    result = job.record.result if job.record else None
-    return result.environment.get(DATA) if result and result.config.dataset not in DATASETS else None
 
 
 def carry_out(

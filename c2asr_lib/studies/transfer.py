@@ -19,8 +19,9 @@ from ..evaluation.probe import Probe, linear_probe
 from ..evaluation.scorers import IMAGES_PER_PASS, percent_correct
 from ..metrics import knn_predict
 from ..store.encoder import ImageEncoder, load_encoder
+from ..store.identity import fingerprint
 from ..store.result import Result, show
-from ..store.sidecars import Evaluation, Target, TransferProtocol, fingerprint
+from ..store.sidecars import Evaluation, Target, TransferProtocol
 from ..support.files import writable_folder
 from ..support.hardware import find_device
 

@@ -9,12 +9,13 @@ from typing import Any
 from ..errors import Diverged, KitError
 from ..learner import Grid
 from ..methods import Method, find_method
+from ..store.identity import identity
 from ..store.result import FILE_NAME, Result, show
-from ..store.sidecars import find_records
+from ..store.scan import find_records
 from ..support.files import writable_folder
 from ..training.resolve import configure
 from ..training.run import run
-from .tables import PlannedRun, identity
+from .tables import PlannedRun
 
 SEEDS = (0, 1, 2)
 

@@ -10,9 +10,10 @@ from typing import Any
 from ..data import locate_dataset
 from ..errors import KitError, look_up, unknown
 from ..methods import find_method, methods_with
+from ..store.identity import identity
 from ..store.sidecars import Target
 from ..studies.report.groups import name_settings
-from ..studies.tables import TABLES, PlannedRun, identity, keys_of, plan_table
+from ..studies.tables import TABLES, PlannedRun, keys_of, plan_table
 from ..training.resolve import configure
 from .sweep_file import Sweep
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..config import Config, full_path
-from ..data import DATASETS, UNLABELLED, Stream, load_stream
+from ..data import UNLABELLED, Stream, load_stream
 from ..errors import KitError, Paused, notice
 from ..evaluation.scorers import COLLAPSED_BELOW
 from ..learner import Learner
@@ -16,7 +16,8 @@ from ..methods import Method, find_method
 from ..store import folder as run_folder
 from ..store.checkpoint import CheckpointWriter, parse_interval
 from ..store.encoder import encoder_of, load_encoder
-from ..store.environment import DATA, describe_environment, differences, digest, settings_of
+from ..store.environment import describe_environment, digest
+from ..store.identity import check_same_images, differences, own_images_digest
 from ..store.result import ENCODER_FILE, FILE_NAME, Result
 from ..support.hardware import find_device
 from .curves import Curves, erase_curves
@@ -55,7 +56,7 @@ def run(
     except KitError:
         if out is None or (asked := _with_images_gone(Path(out).expanduser(), method, preset, changes)) is None:
             raise
-        return _finished_run(Path(out).expanduser(), asked, data_dir)
+        return _finished_run(Path(out).expanduser(), learner, asked, data_dir)
     watchers = _Watchers(progress, tensorboard, after_task)
     if out is None:
         if stop is not None or save_every is not None or tensorboard:
@@ -67,12 +68,12 @@ def run(
     if not (folder / FILE_NAME).exists():
         with run_folder.claimed(folder):
             if not (folder / FILE_NAME).exists():  # another process may have finished it meanwhile
-                with run_folder.starting_point(folder, settings_of(config)) as start:
+                with run_folder.starting_point(folder, config, learner) as start:
                     stream = training_stream(learner, config, load_stream(config, data_dir))
                     run_folder.admit(folder, start, describe_environment(config, stream))
                     writer = CheckpointWriter(folder, start, save_every, stop)
                     return _train(learner, config, stream, start.environment, watchers, writer)
-    return _finished_run(folder, config, data_dir)
+    return _finished_run(folder, learner, config, data_dir)
 
 
 @dataclass(frozen=True)
@@ -148,17 +149,12 @@ def _with_images_gone(folder: Path, method: Method, preset: str, changes: Mappin
     return Config.parse(shared | {"settings": own_settings.parse(own).model_dump(mode="json")})
 
 
-def _finished_run(folder: Path, config: Config, data_dir: str | Path | None) -> Result:
+def _finished_run(folder: Path, learner: type[Learner], config: Config, data_dir: str | Path | None) -> Result:
     stored = Result.load(folder)
-    if unlike := differences(settings_of(stored.config), settings_of(config)):
-        raise KitError(f"{folder} holds a different run: {'; '.join(unlike)}. Choose another folder.")
-    # A built-in dataset does not change, and may be large or no longer here.
-    may_differ = config.dataset not in DATASETS and DATA in stored.environment and Path(config.dataset).exists()
-    if may_differ and digest(load_stream(config, data_dir)) != stored.environment[DATA]:
-        raise KitError(
-            f"{folder} holds a run on other data: the images in {config.dataset} or their labels have changed "
-            "since. Choose another folder."
-        )
+    if unlike := differences(stored.config.flat(), config, learner):
+        raise KitError(f"{folder} holds a different run: {unlike}. Choose another folder.")
+    if own_images_digest(stored) and Path(config.dataset).exists():
+        check_same_images(folder, stored, digest(load_stream(config, data_dir)))
     run_folder.tidy(folder)
     notice(f"{folder} already holds this run, so it was not repeated.")
     try:

@@ -9,7 +9,9 @@ import mistune
 import pytest
 
 from c2asr_lib import Result, cli
-from c2asr_lib.store.sidecars import Divergence, Evaluation, Failure, RunRequest, find_records, fingerprint
+from c2asr_lib.store.identity import fingerprint
+from c2asr_lib.store.scan import find_records
+from c2asr_lib.store.sidecars import Divergence, Evaluation, Failure, RunRequest
 from c2asr_lib.studies.report import as_text, build_report
 from c2asr_lib.studies.report.figure import draw
 from c2asr_lib.studies.report.formats import as_csv, as_latex, as_markdown

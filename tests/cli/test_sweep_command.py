@@ -19,7 +19,7 @@ from c2asr_lib import cli
 from c2asr_lib.cli import sweeping
 from c2asr_lib.methods import find_method
 from c2asr_lib.store.checkpoint import Checkpoint
-from c2asr_lib.store.sidecars import find_records
+from c2asr_lib.store.scan import find_records
 from c2asr_lib.studies.report import as_text, build_report
 from c2asr_lib.support.locks import holding
 from c2asr_lib.sweeps import local, worker

@@ -15,7 +15,8 @@ from sweep_helpers import posix_only, results_in, wait_for, write_sweep
 from c2asr_lib import cli
 from c2asr_lib.cli import sweeping
 from c2asr_lib.errors import Paused
-from c2asr_lib.store.sidecars import Failure, RunRequest, find_records
+from c2asr_lib.store.scan import find_records
+from c2asr_lib.store.sidecars import Failure, RunRequest
 from c2asr_lib.sweeps import slurm, worker
 from c2asr_lib.training import run as run_module
 

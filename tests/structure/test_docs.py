@@ -6,8 +6,8 @@ import pytest
 
 import c2asr_lib
 from c2asr_lib.methods import METHODS
-from c2asr_lib.store.sidecars import find_records
-from c2asr_lib.studies.tables import identity
+from c2asr_lib.store.identity import identity
+from c2asr_lib.store.scan import find_records
 from c2asr_lib.sweeps.grid import expand
 from c2asr_lib.sweeps.sweep_file import read_sweep
 from scripts import summarise_results as summary

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...store.result import CONTROLS
-from ...store.sidecars import Evaluation, Record, TransferProtocol
+from ...store.scan import Record
+from ...store.sidecars import Evaluation, TransferProtocol
 from ..tables import TABLES, matrix_key, with_later_keys
 from .content import Block, Kind, Line, Measured, Report, measure
 from .groups import Group, group_runs, into_sections, label, name_seeds, title

@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any, get_args
 
 from ...config import PRESETS, PROTOCOL, Config
-from ...data import DATASETS
 from ...errors import KitError
 from ...methods import METHODS
-from ...store.environment import DATA
+from ...store.identity import comparable, fingerprint, identity, own_images_digest, stream_key
 from ...store.result import Result
-from ...store.sidecars import Gap, Record, comparable, experiment, fingerprint, stream_key
+from ...store.scan import Gap, Record
 from ...training.resolve import configure
 
 # A table's title gives these, so its labels never need to.
@@ -69,7 +68,7 @@ def group_runs(records: Sequence[Record]) -> tuple[list[Group], list[str]]:
         if record.result is None:
             continue
         notes, seed = (*record.result.notes, *versions.get(record.folder, ())), record.config.seed
-        group = groups.setdefault((experiment(record.config), notes), Group(record.config, notes))
+        group = groups.setdefault((identity(record.config).experiment, notes), Group(record.config, notes))
         first = group.finished.setdefault(seed, record)
         if first is not record and first.result:
             same = fingerprint(first.result) == fingerprint(record.result)
@@ -80,7 +79,7 @@ def group_runs(records: Sequence[Record]) -> tuple[list[Group], list[str]]:
                 "and is not counted."
             )
     for config, gap in ((record.config, record.gap) for record in records if record.gap):
-        key = experiment(config)
+        key = identity(config).experiment
         alike = [group for (other, _), group in groups.items() if other == key]
         for group in alike or [groups.setdefault((key, _notes_beside(config, groups.values())), Group(config, ()))]:
             if config.seed not in group.finished:
@@ -92,8 +91,8 @@ def _versions_of_images(records: Sequence[Record]) -> dict[Path, list[str]]:
     """A note for each run on a user's images that changed between runs."""
     streams: dict[str, dict[Path, str]] = {}
     for record in records:
-        if record.result and record.config.dataset not in DATASETS and DATA in record.result.environment:
-            streams.setdefault(stream_key(record.config), {})[record.folder] = str(record.result.environment[DATA])
+        if record.result and (version := own_images_digest(record.result)):
+            streams.setdefault(stream_key(record.config), {})[record.folder] = version
     return {
         folder: [f"The images changed between runs. These runs met version {version[:8]}."]
         for versions in streams.values()

@@ -1,7 +1,7 @@
 """The papers' tables as data: which runs make each, and what was published for them. Nothing here trains."""
 
 from .catalogue import TABLES, PaperRow, PaperTable, PublishedScore, matrix_key
-from .plan import PlannedRun, config_of, identity, keys_of, plan_table, with_later_keys
+from .plan import PlannedRun, config_of, keys_of, plan_table, with_later_keys
 
 __all__ = [
     "TABLES",
@@ -10,7 +10,6 @@ __all__ = [
     "PlannedRun",
     "PublishedScore",
     "config_of",
-    "identity",
     "keys_of",
     "matrix_key",
     "plan_table",

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
-from ...config import Checked, Config
+from ...config import Config
 from ...data import split_classes
 from ...errors import KitError, look_up, unknown
 from ...methods import METHODS, find_method
-from ...store.sidecars import Target, comparable, settings_digest
+from ...store.identity import identity
+from ...store.sidecars import Target
 from ...support.files import portable_name
 from ...training.resolve import configure
 from .catalogue import OUT_OF_DISTRIBUTION, TABLES, PaperRow, PaperTable
@@ -27,28 +27,13 @@ class PlannedRun:
     def name(self) -> str:
         """A folder name that only this run has, in whichever table it comes up."""
         config, dataset = self.config, portable_name(self.config.dataset)
-        return f"{dataset}-{config.method}-{config.objective}-{identity(config)[0][:10]}-seed{config.seed}"
-
-
-def identity(config: Config) -> tuple[str, int]:
-    """What makes two runs the same. Keys at their defaults are left out, so that a kit with more keys agrees."""
-    defaults = _defaults(Config) | _own_defaults(config.method)
-    changed = {key: value for key, value in comparable(config).items() if (key, value) not in defaults.items()}
-    return settings_digest(changed), config.seed
+        return f"{dataset}-{config.method}-{config.objective}-{identity(config).experiment[:10]}-seed{config.seed}"
 
 
 def with_later_keys(config: Config) -> Config:
     """A stored run's config, with the default of each setting that its method has gained since."""
-    return config.model_copy(update={"settings": _own_defaults(config.method) | config.settings})
-
-
-def _own_defaults(method: str) -> dict[str, Any]:
-    return _defaults(find_method(method).Settings) if method in METHODS else {}
-
-
-@cache
-def _defaults(model: type[Checked]) -> dict[str, Any]:
-    return model.model_construct().model_dump(mode="json")
+    own = find_method(config.method).Settings.declared_defaults() if config.method in METHODS else {}
+    return config.model_copy(update={"settings": own | config.settings})
 
 
 def keys_of(method: str) -> set[str]:

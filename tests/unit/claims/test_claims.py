@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from c2asr_lib import KitError, Result, plots
 from c2asr_lib.claims import judge, verdict
 from c2asr_lib.claims.catalogue import CLAIMS
-from c2asr_lib.store.sidecars import Divergence, Evaluation, Target, TransferProtocol, fingerprint
+from c2asr_lib.store.identity import fingerprint
+from c2asr_lib.store.sidecars import Divergence, Evaluation, Target, TransferProtocol
 from c2asr_lib.studies.tables import config_of
 from c2asr_lib.training.resolve import configure
 

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from c2asr_lib import KitError
-from c2asr_lib.store.sidecars import Failure, RunRequest, settings_digest
+from c2asr_lib.store.sidecars import Failure, RunRequest
 from c2asr_lib.studies.jobs import Job, find_jobs
 from c2asr_lib.studies.tables import PlannedRun, plan_table
 from c2asr_lib.sweeps import grid, local
@@ -202,12 +202,6 @@ def test_a_stored_run_is_recognised_after_the_kit_gains_keys(tmp_path):
     plan = RunRequest.load(tmp_path / "planned.json")
     assert (PlannedRun(plan.config).name, plan.threads, plan.slurm_job) == (same.name, 3, "7_1")
     assert Failure.load(tmp_path / "failed.json").message == "MemoryError: no room"
-
-
-def test_the_order_within_a_value_tells_runs_apart_and_that_of_keys_does_not():
-    one, other = {"pets": ["cat"], "wild": ["fox"]}, {"wild": ["fox"], "pets": ["cat"]}
-    assert settings_digest({"a": 1, "b": one}) == settings_digest({"b": one, "a": 1})
-    assert settings_digest({"b": one}) != settings_digest({"b": other})
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,98 @@
+"""Whether two runs are the same: by their settings, and on a user's images by those images too."""
+
+import hashlib
+import json
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..config import PROTOCOL, Config
+from ..data import DATASETS
+from ..errors import KitError
+from ..learner import Learner
+from ..methods import METHODS, find_method
+from .environment import DATA
+from .result import Result
+
+
+class Identity(NamedTuple):
+    experiment: str  # a digest, which runs share if they differ only in their seed
+    seed: int
+
+
+def deciding_settings(settings: Mapping[str, Any], method: type[Learner]) -> dict[str, str]:
+    """Two runs are the same exactly when this is equal for both. The values are JSON, in which order counts.
+
+    Settings at their declared defaults are left out. So a run that was stored before a setting existed is the same
+    as one that leaves it at its default, and differs from one that changes it.
+    """
+    defaults = _declared_defaults(method)
+    return {
+        key: json.dumps(value) for key, value in _any_card(settings).items() if (key, value) not in defaults.items()
+    }
+
+
+def identity(config: Config) -> Identity:
+    """A key for finding and grouping runs. Only the name of a user's method is known, so all its settings count."""
+    method = find_method(config.method) if config.method in METHODS else Learner
+    deciding = deciding_settings(config.flat(), method)
+    return Identity(_digest(sorted((k, json.loads(v)) for k, v in deciding.items() if k != "seed")), config.seed)
+
+
+def differences(stored: Mapping[str, Any], asked: Config, method: type[Learner], ignored: Collection[str] = ()) -> str:
+    """In words, how the settings of a stored run differ from those asked for. Empty if it is the same run."""
+    if stored["method"] != asked.method:
+        return f"method is {stored['method']!r}, not {asked.method!r}"
+    old, new = deciding_settings(stored, method), deciding_settings(asked.flat(), method)
+    was, now = _declared_defaults(method) | dict(stored), asked.flat()
+    phrases = []
+    for key in now | was:
+        if old.get(key) == new.get(key) or key in ignored:
+            continue
+        if key in was and key in now:
+            phrases.append(f"{key} is {was[key]!r}, not {now[key]!r}")
+        else:
+            phrases.append(f"{key} is {'no longer' if key in was else 'new as'} a setting of {asked.method}")
+    return "; ".join(phrases)
+
+
+def comparable(config: Config) -> dict[str, Any]:
+    """Every setting that the trials of one experiment share."""
+    return {key: value for key, value in _any_card(config.flat()).items() if key != "seed"}
+
+
+def stream_key(config: Config) -> str:
+    """The same for runs that read the same images."""
+    return _digest([getattr(config, key) for key in (*PROTOCOL, "patience")])
+
+
+def own_images_digest(result: Result) -> str | None:
+    """The digest of the user's images that a run read. None for a benchmark, which does not change."""
+    return None if result.config.dataset in DATASETS else result.environment[DATA]
+
+
+def check_same_images(folder: Path, result: Result, digest_today: str) -> None:
+    if own_images_digest(result) not in (None, digest_today):
+        raise KitError(
+            f"{folder} holds a run on other data: the images in {result.config.dataset} or their labels have changed "
+            "since. Choose another folder."
+        )
+
+
+def fingerprint(result: Result) -> str:
+    """Tells two trainings apart by what they measured, even if they had the same settings."""
+    return _digest([result.accuracy_matrix, result.history], sort_keys=True)
+
+
+def _any_card(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """It makes no difference which of a computer's CUDA cards a run had."""
+    return {**settings, "device": re.sub(r":\d+$", "", str(settings["device"]))}
+
+
+def _declared_defaults(method: type[Learner]) -> dict[str, Any]:
+    return Config.declared_defaults() | method.Settings.declared_defaults()
+
+
+def _digest(content: object, sort_keys: bool = False) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=sort_keys).encode()).hexdigest()[:16]
