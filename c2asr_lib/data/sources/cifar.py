@@ -8,7 +8,7 @@ import torch
 from ...errors import KitError
 from ...support.limits import check_memory
 from ..batch import Batch, Splits
-from .download import Archive, default_data_dir, fetch
+from .download import Archive, default_data_dir, fetch_unpacked
 from .pickles import read_plain_pickle
 from .reading import checked_labels, not_found, reading, size_notes
 
@@ -81,7 +81,7 @@ def _locate(title: str, layouts: tuple[Archive, Archive], data_dir: Path | None)
         expected = [f"{layout.folder}/{layout.files[0]} …, or {layout.name}" for layout in layouts]
         raise not_found(title, root, expected, downloadable=True)
     archive = archive or layouts[0]
-    folder = fetch(archive, root)
+    folder = fetch_unpacked(archive, root)
     return [folder / name for name in archive.files]
 
 

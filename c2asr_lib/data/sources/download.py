@@ -1,28 +1,23 @@
-"""Fetching published files: checked, prepared under a lock, and renamed only when whole."""
+"""Fetching published files. Each is checked against its MD5, and one job prepares it while the others wait."""
 
-import hashlib
-import http.client
 import os
 import shutil
 import tarfile
-import tempfile
-import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import pooch
 from filelock import FileLock
 from platformdirs import user_cache_path
-from tqdm import tqdm
 
 from ...errors import KitError
-from ...support.files import writable_folder
-from ...support.limits import check_archive
+from ...support.files import atomic_file, writable_folder
 from .reading import reading
 
 CACHE_ADVICE = "Make room there, or set the environment variable C2ASR_CACHE_DIR to another folder."
-_TIMEOUT_SECONDS, _CHUNK_BYTES = 30, 2**16
+_TIMEOUT_SECONDS, _RETRIES, _CHUNK_BYTES = 30, 2, 2**16
 
 
 @dataclass(frozen=True)
@@ -35,11 +30,10 @@ class Download:
         return self.url.rpartition("/")[2]
 
     def verify(self, path: Path) -> None:
-        """For a copy that is on disk already."""
+        """Check a copy that is on disk already."""
         with reading(path):
-            check_archive(path, path.stat().st_size)
-        if _md5(path) != self.md5:
-            raise KitError(f"{path} is cut off or damaged: wrong checksum. Get it again from {self.url}.")
+            if pooch.file_hash(str(path), "md5") != self.md5:
+                raise KitError(f"{path} is cut off or damaged: wrong checksum. Get it again from {self.url}.")
 
 
 @dataclass(frozen=True)
@@ -63,77 +57,59 @@ def cache_folder(name: str) -> Path:
 def fetch_file(download: Download, folder: Path) -> Path:
     """The file in `folder`, downloaded unless it is there."""
     target = folder / download.name
-    with _preparing(folder, download.name) as scratch:
+    with _preparing(target):
         if not target.is_file():
-            _download(download, scratch / download.name, folder)
-            (scratch / download.name).replace(target)
+            _download(download, folder)
     return target
 
 
-def fetch(archive: Archive, root: Path) -> Path:
-    """The archive's folder under `root`. A copy of the archive lying in `root` saves the download."""
-    target = root / archive.folder
-    with _preparing(root, archive.folder) as scratch:
+def fetch_unpacked(archive: Archive, root: Path) -> Path:
+    """The archive's folder under `root`. If a copy of the archive lies in `root`, it is used and left there."""
+    packed, target = root / archive.name, root / archive.folder
+    with _preparing(target):
         if all((target / name).is_file() for name in archive.files):
             return target
-        source = root / archive.name
-        if source.is_file():
-            archive.verify(source)
+        if packed.is_file():
+            archive.verify(packed)
+            _unpack(archive, root)
         else:
-            source = scratch / archive.name
-            _download(archive, source, root)
-        unpacked = scratch / archive.folder
-        _unpack(archive, source, unpacked)
-        target.mkdir(exist_ok=True)
-        for name in archive.files:
-            (unpacked / name).replace(target / name)
+            _download(archive, root)
+            _unpack(archive, root)
+            packed.unlink()
     return target
 
 
 @contextmanager
-def _preparing(folder: Path, name: str) -> Iterator[Path]:
-    """The sole right to prepare `name` in `folder`, and a scratch folder on the same disk."""
-    writable_folder(folder)
+def _preparing(target: Path) -> Iterator[None]:
+    """Wait until no other job is preparing `target`, and explain any failure to write it."""
+    writable_folder(target.parent)
     try:
-        # The operating system drops this lock when its holder dies, so a dead job blocks no one.
-        with FileLock(folder / f".{name}.lock"), tempfile.TemporaryDirectory(dir=folder) as scratch:
-            yield Path(scratch)
+        with FileLock(target.with_name(f".{target.name}.lock")):
+            yield
     except OSError as error:
-        raise KitError(f"Cannot write {folder / name}: {error.strerror}. Make room there, and run again.") from None
+        raise KitError(f"Cannot write {target}: {error.strerror}. Make room there, and run again.") from None
 
 
-def _download(download: Download, path: Path, folder: Path) -> None:
-    by_hand = f"Fetch it by hand, put it in {folder}, and run again."
+def _download(download: Download, folder: Path) -> None:
+    name, by_hand = download.name, f"Fetch it by hand, put it in {folder}, and run again."
+    site = pooch.Pooch(folder, "", {name: f"md5:{download.md5}"}, {name: download.url}, retry_if_failed=_RETRIES)
+    downloader = pooch.HTTPDownloader(progressbar=True, chunk_size=_CHUNK_BYTES, timeout=_TIMEOUT_SECONDS)
     try:
-        with (
-            urllib.request.urlopen(download.url, timeout=_TIMEOUT_SECONDS) as response,
-            path.open("wb") as file,
-            tqdm.wrapattr(file, "write", total=response.length, desc=download.name, leave=False) as counted,
-        ):
-            check_archive(download.url, response.length or 0)
-            while chunk := response.read(_CHUNK_BYTES):
-                counted.write(chunk)
-                check_archive(download.url, file.tell())  # a server need not announce the size
-    except (OSError, http.client.HTTPException) as error:
+        site.fetch(name, downloader=downloader)
+    except OSError as error:
         raise KitError(f"Could not download {download.url} ({error}). {by_hand}") from None
-    if _md5(path) != download.md5:
-        raise KitError(f"The download of {download.url} has the wrong checksum and was discarded. {by_hand}")
+    except ValueError:
+        raise KitError(f"The download of {download.url} has the wrong checksum and was discarded. {by_hand}") from None
+    # pooch leaves the file readable only by its owner, but a group may share the cache.
+    (folder / name).chmod(folder.stat().st_mode & 0o664)
 
 
-def _unpack(archive: Archive, source: Path, folder: Path) -> None:
-    """Copy the wanted members under names of our choosing, so that none can land outside `folder`."""
-    folder.mkdir()
-    wanted = {f"{archive.folder}/{name}": folder / name for name in archive.files}
-    unpacked = 0
-    with tarfile.open(source) as tar:
+def _unpack(archive: Archive, root: Path) -> None:
+    """Copy only ordinary files with the names that we expect, so that none can land outside the archive's folder."""
+    (root / archive.folder).mkdir(exist_ok=True)
+    wanted = {f"{archive.folder}/{name}" for name in archive.files}
+    with tarfile.open(root / archive.name) as tar:
         for member in tar:
-            unpacked += member.size
-            check_archive(archive.name, unpacked, unpacked=True)
             if member.name in wanted and member.isfile() and (content := tar.extractfile(member)):
-                with wanted[member.name].open("wb") as file:
+                with atomic_file(root / member.name) as file:
                     shutil.copyfileobj(content, file)
-
-
-def _md5(path: Path) -> str:
-    with reading(path), path.open("rb") as file:
-        return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()

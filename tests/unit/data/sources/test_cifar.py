@@ -13,7 +13,7 @@ from helpers import write_cifar
 from layouts import identify, write_cifar100
 
 from c2asr_lib import KitError
-from c2asr_lib.data.sources import cifar
+from c2asr_lib.data.sources import cifar, download
 
 pytestmark = pytest.mark.usefixtures("small_cifar")
 
@@ -91,6 +91,7 @@ def site(tmp_path, monkeypatch):
     server = http.server.HTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=folder.parent))
     server.archive, server.cache, server.requests = archive, tmp_path / "cache", 0
     url = f"http://127.0.0.1:{server.server_port}/{archive.name}"
+    monkeypatch.setattr(download, "_RETRIES", 0)  # pooch waits between attempts
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(
         cifar, "BINARY", replace(cifar.BINARY, url=url, md5=hashlib.md5(archive.read_bytes()).hexdigest())
@@ -106,6 +107,7 @@ def test_jobs_on_one_empty_cache_download_once(site):
     with ThreadPoolExecutor(3) as pool:
         assert [len(train) for train, _, _ in pool.map(cifar.read_cifar10, [None] * 3)] == [100] * 3
     assert site.requests == 1
+    assert not (site.cache / site.archive.name).exists()
 
 
 def test_a_half_filled_cache_heals(site):
@@ -132,7 +134,7 @@ def test_an_archive_placed_by_hand_is_checked_and_unpacked(site, tmp_path):
         cifar.read_cifar10(tmp_path)
     shutil.copy(site.archive, placed)
     assert len(cifar.read_cifar10(tmp_path)[1]) == 20
-    assert site.requests == 0
+    assert (site.requests, placed.exists()) == (0, True)
 
 
 def test_a_wrong_data_dir_shows_the_layout_and_downloads_nothing(site, tmp_path):

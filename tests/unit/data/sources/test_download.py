@@ -17,8 +17,7 @@ import pytest
 
 from c2asr_lib import KitError
 from c2asr_lib.data import DATASETS
-from c2asr_lib.data.sources import cifar, mnist, svhn, tinyimagenet
-from c2asr_lib.support import limits
+from c2asr_lib.data.sources import cifar, download, mnist, svhn, tinyimagenet
 
 REQUESTS = {"cifar100": 1, "tinyimagenet": 1, "svhn": 2, "mnist": 4, "fashion_mnist": 4}
 
@@ -37,12 +36,21 @@ def site(tmp_path, monkeypatch, name):
         def log_request(self, *arguments):
             server.requests += 1
 
+        def do_GET(self):
+            fault = server.faults.pop() if server.faults else None
+            if fault == "busy":
+                self.send_error(503)
+            elif fault == "silent":
+                self.rfile.read()  # until the client hangs up
+            else:
+                super().do_GET()
+
     server = http.server.HTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=public))
-    server.public, server.cache, server.requests = public, tmp_path / "cache", 0
+    server.public, server.cache, server.requests, server.faults = public, tmp_path / "cache", 0, []
     url = f"http://127.0.0.1:{server.server_port}/"
 
-    def moved(download):
-        return replace(download, url=url + download.name, md5=md5(public / download.name))
+    def moved(file):
+        return replace(file, url=url + file.name, md5=md5(public / file.name))
 
     if name == "cifar100":
         folder = layouts.write_cifar100(source, 1) / "cifar-100-binary"
@@ -64,6 +72,7 @@ def site(tmp_path, monkeypatch, name):
         edition = "MNIST" if name == "mnist" else "FASHION"
         monkeypatch.setattr(mnist, edition, replace(getattr(mnist, edition), site=url, packed_md5=checksums))
 
+    monkeypatch.setattr(download, "_RETRIES", 0)  # pooch waits between attempts
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("C2ASR_CACHE_DIR", str(server.cache))
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -110,24 +119,30 @@ def test_a_zip_placed_by_hand_is_checked_and_read_like_its_folder(site, name, tm
         tinyimagenet.read(site.public)
 
 
-@pytest.mark.parametrize("announced", [True, False])
 @pytest.mark.parametrize("name", ["svhn"])
-def test_a_download_past_the_limit_is_stopped(site, name, announced, monkeypatch):
-    if not announced:
-        monkeypatch.setattr(http.server.SimpleHTTPRequestHandler, "send_header", lambda *_: None)
-    monkeypatch.setattr(limits, "MAX_ARCHIVE_BYTES", 100)
-    with pytest.raises(KitError, match=r"http://\S+ holds at least .* limit of 0.1 kB for an archive"):
+def test_a_passing_fault_of_the_server_is_tried_again(site, name, monkeypatch):
+    monkeypatch.setattr(download, "_RETRIES", 1)
+    site.faults = ["busy"]
+    assert len(DATASETS[name].read(None).test) == 10
+    assert site.requests == REQUESTS[name] + 1
+
+
+@pytest.mark.parametrize("name", ["svhn"])
+def test_a_silent_server_is_given_up_on(site, name, monkeypatch):
+    monkeypatch.setattr(download, "_TIMEOUT_SECONDS", 0.05)
+    site.faults = ["silent"]
+    with pytest.raises(KitError, match=r"timed out.*Fetch it by hand"):
         DATASETS[name].read(None)
-    assert [path for path in site.cache.rglob("*") if path.is_file() and path.suffix != ".lock"] == []
 
 
-@pytest.mark.parametrize("name", ["cifar100", "tinyimagenet"])
-def test_an_archive_has_a_limit_both_packed_and_unpacked(site, name, monkeypatch):
-    (path,) = site.public.iterdir()
-    for spare, verb in ((-1, "holds"), (0, "unpacks to")):
-        monkeypatch.setattr(limits, "MAX_ARCHIVE_BYTES", path.stat().st_size + spare)
-        with pytest.raises(KitError, match=f"{verb} at least .* for an archive"):
-            DATASETS[name].read(site.public)
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such permissions")
+@pytest.mark.parametrize(("folder_mode", "file_mode"), [(0o755, 0o644), (0o700, 0o600)])
+@pytest.mark.parametrize("name", ["svhn"])
+def test_whoever_can_read_the_cache_can_read_a_download(site, name, folder_mode, file_mode):
+    (site.cache / "SVHN").mkdir(parents=True)
+    (site.cache / "SVHN").chmod(folder_mode)
+    DATASETS[name].read(None)
+    assert {path.stat().st_mode & 0o777 for path in site.cache.rglob("*.mat")} == {file_mode}
 
 
 @pytest.mark.parametrize("name", ["cifar100"])
