@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...errors import KitError
-from ...support.limits import check_memory
 from .listing import SPLITS, composed, is_picture, some_of
 
 # In order of preference, and without case, spaces or punctuation.
@@ -19,6 +18,7 @@ _SPLIT_NAMES = "split set subset dataset partition phase usage"
 # Columns of true and false, with the split that each value means.
 _FLAGS = {"isvalid": ("valid", "train"), "istest": ("test", "train"), "istrain": ("train", "test")}
 _DELIMITERS = "\t;|,"  # a tie goes to the one least likely to be part of a name
+_ENCODINGS = ("utf-8", "utf-16le", "utf-16be", "cp1252")
 _SAMPLE_ROWS = 50
 _NEEDED = "It needs a column of image paths and a column of labels, as in the two lines path,label and cats/1.jpg,cat"
 
@@ -119,6 +119,8 @@ def _read_rows(file: Path) -> list[tuple[int, list[str]]]:
             ) from None
         return [(line, cells) for line, cells in rows if any(cells) and not _is_comment(cells)]
 
+    # The right separator is the one that gives the most usable rows. csv.Sniffer cannot find it when a row is short,
+    # or when some labels are quoted and the lines end as on Windows.
     def merit(delimiter: str) -> int:
         return sum(_is_header(cells) or _is_data(cells) for _, cells in parse(text[:50_000], delimiter)[:_SAMPLE_ROWS])
 
@@ -126,24 +128,29 @@ def _read_rows(file: Path) -> list[tuple[int, list[str]]]:
 
 
 def _read_text(file: Path) -> str:
-    advice = "Give a folder of class folders, or a file saved as CSV UTF-8."
+    from bs4 import UnicodeDammit  # slow to import, and most runs read no CSV file
+
+    refusal = KitError(
+        f"{file} is not text in UTF-8, UTF-16 or Windows-1252. Give a folder of class folders, or a file saved as "
+        "CSV UTF-8."
+    )
     try:
         with file.open("rb") as opened:
             start = opened.read(1024)
-        wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        if b"\0" in start and not wide:
-            raise KitError(f"{file} is not text, or not in an encoding that the kit knows. {advice}")
-        check_memory(file, file.stat().st_size)
-        content = file.read_bytes()
+            # An array or a database given by mistake may be very large, so it is refused before the rest is read.
+            if b"\0" in start and not start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                raise refusal
+            content = start + opened.read()
     except OSError as error:
         raise KitError(f"Cannot read {file}: {error.strerror}. Check its permissions.") from None
-    for encoding in ("utf-16",) if wide else ("utf-8-sig", "cp1252"):  # the last is Excel's plain CSV on Windows
-        try:
-            if "\0" not in (text := content.decode(encoding)):
-                return text
-        except UnicodeDecodeError:
-            continue
-    raise KitError(f"{file} is not in UTF-8, UTF-16 or Windows-1252. {advice}")
+    if not content:
+        return ""
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])  # Excel on Windows saves plain CSV as cp1252
+    text = decoded.unicode_markup or ""
+    # Any other encoding would be the library's guess, and a wrong guess changes the labels.
+    if decoded.original_encoding not in _ENCODINGS or decoded.contains_replacement_characters or "\0" in text:
+        raise refusal
+    return text
 
 
 def _plain(name: str) -> str:
