@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..config import Config, full_path, read_groups
 from ..errors import KitError, unknown
+from ..support.text import printable
 from . import own
 from .batch import Splits
 from .sources import cifar, core50, embedded, miniimagenet, mnist, svhn, tinyimagenet
@@ -87,7 +88,7 @@ def _own_dataset(config: Config) -> Dataset:
     classes, splits, typical = own.outline_of(Path(config.dataset))
     dataset = Dataset(
         partial(own.read_splits, config, classes, "test"),
-        tuple(map(own.printable, classes)),  # lessons print them
+        tuple(map(printable, classes)),  # lessons print them
         min(_OWN_TASKS, len(classes) // 2),
         typical if "test" in splits else round(typical * (1 - config.test_fraction)),
         *_CIFAR_STATISTICS,

@@ -11,9 +11,10 @@ from torch import Tensor
 from ..config import Config, read_groups
 from ..errors import KitError, notice
 from ..support.hardware import generator
+from ..support.text import counted, printable, some_of
 from .batch import UNLABELLED, Batch, Spec, Splits
 from .catalogue import Dataset, find_dataset, whole_dataset
-from .own.listing import composed, counted, printable, some_of
+from .own.listing import composed
 from .sources.embedded import displace
 
 _EARLY_STOPPING_SHARE = 0.1

@@ -1,1 +1,1 @@
-"""Plumbing that knows nothing of learning: files, locks, devices and limits."""
+"""Plumbing that knows nothing of learning: files, locks, devices, limits and text."""

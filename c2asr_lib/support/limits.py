@@ -23,12 +23,6 @@ class OverLimit(KitError):
     """The input is larger than the kit, or this computer, will take."""
 
 
-def check_pixels(width: int, height: int) -> None:
-    """For use where the caller goes on to name the image."""
-    if width * height > MAX_PIXELS:
-        raise ValueError(f"its {width:,} × {height:,} pixels are past the limit of {MAX_PIXELS:,} pixels per image")
-
-
 def check_archive(name: object, size: int, *, unpacked: bool = False) -> None:
     if size > MAX_ARCHIVE_BYTES:
         raise OverLimit(

@@ -13,9 +13,10 @@ import PIL
 
 from ...support.files import portable_name
 from ...support.limits import check_memory
+from ...support.text import printable
 from ..sources.decoded import Contents, counting, decode_latest, in_parallel
-from .listing import Entry, printable
-from .pixels import BadImage, decode, longer_side, strict_pillow
+from ..sources.decoder import BadImage, decode_as_shown, longer_side
+from .listing import Entry
 
 LARGEST_SIDE, SMALLEST_SIDE = 64, 8  # as Tiny-ImageNet, the largest that the C²ASR paper trains on
 
@@ -52,8 +53,7 @@ def decode_entries(source: Path, entries: Sequence[Entry], image_size: int | Non
         return Contents(len(entries), side, work.images(side), work.facts)
 
     key = hashlib.sha256(np.array(stamps, "<u8").tobytes()).hexdigest()[:16]
-    with strict_pillow():
-        array, facts = decode_latest(f"{portable_name(str(source))}_{largest}", key, open_up)
+    array, facts = decode_latest(f"{portable_name(str(source))}_{largest}", key, open_up)
     check_room(array.shape[1])
     return Decoded(array, facts["checksums"], dict(facts["faults"]))
 
@@ -102,7 +102,7 @@ class _Decoding:
             return np.array(self.old_array[old_row])
         if row not in self.faults:
             try:
-                return decode(self.entries[row].path, side)
+                return decode_as_shown(self.entries[row].path, side)
             except BadImage as fault:
                 self.faults[row] = str(fault)
         return np.zeros((side, side, 3), np.uint8)

@@ -5,8 +5,9 @@ from typing import Any
 
 from ...config import Config, read_groups
 from ...errors import KitError
+from ...support.text import printable
 from ..stream import split_classes
-from . import Survey, printable, survey_of
+from .survey import Survey, survey_of
 
 
 @dataclass(frozen=True)

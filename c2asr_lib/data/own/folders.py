@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from .listing import SPLITS, Entry, Listing, composed, counted, is_hidden, is_picture, some_of
+from ...support.text import counted, some_of
+from .listing import SPLITS, Entry, Listing, composed, is_hidden, is_picture
 
 _NEEDED = "It needs a folder of images for each of at least two classes"
 

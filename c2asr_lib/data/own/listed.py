@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...errors import KitError
-from .listing import SYSTEM_NAMES, Entry, Listing, composed, counted, is_hidden, some_of
+from ...support.text import counted, some_of
+from .listing import SYSTEM_NAMES, Entry, Listing, composed, is_hidden
 from .table import CsvTable, read_table
 
 

@@ -7,26 +7,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ..sources.decoder import READ_SUFFIXES, UNREAD_SUFFIXES
+
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "valid"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-READ_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"),
-    *(".ppm", ".pgm", ".pbm", ".pnm"),
-)
-# Pictures that the kit cannot read. They count as bad files, since passing over them would lose images in silence.
-UNREAD_SUFFIXES = (
-    *(".heic", ".heif", ".jxl", ".jp2", ".tga", ".exr", ".psd", ".svg", ".eps", ".dcm"),
-    *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"),
-)
 SYSTEM_NAMES = (
     *(".ipynb_checkpoints", "__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"),
     *("lost+found", "thumbs.db", "desktop.ini", "icon\r"),
 )
-
-_DIRECTION_MARKS = re.compile("[\u202a-\u202e\u2066-\u2069]")
 
 
 class Entry(NamedTuple):
@@ -94,26 +85,6 @@ def composed(text: str) -> str:
 def natural_order(text: str) -> tuple[str, str]:
     """`2` before `10`, and `ant` before `Bee`."""
     return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), text.casefold()), text
-
-
-def printable(text: object) -> str:
-    """With the characters that would steer a terminal, or break a line, written as escapes."""
-    return "".join(
-        ascii(char)[1:-1]
-        if unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp") or _DIRECTION_MARKS.match(char)
-        else char
-        for char in str(text)
-    )
-
-
-def some_of(names: Iterable[str], most: int = 6) -> str:
-    listed = list(names)
-    rest = f" and {len(listed) - most:,} more" if len(listed) > most else ""
-    return ", ".join(map(repr, listed[:most])) + rest
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
 def _file_order(entry: Entry) -> tuple[str, ...]:

@@ -8,9 +8,10 @@ from statistics import median_low
 from typing import NamedTuple
 
 from ...errors import KitError
+from ...support.text import printable
 from .folders import list_folder
 from .listed import list_table
-from .listing import Listing, is_picture, printable
+from .listing import Listing, is_picture
 
 _ADVICE = {
     (".xlsx", ".xlsm", ".xls", ".ods", ".numbers"): "a spreadsheet. Save it as CSV UTF-8, and give that file",

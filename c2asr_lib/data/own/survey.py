@@ -12,10 +12,11 @@ import numpy as np
 from ...config import Config
 from ...errors import KitError, notice
 from ...support.hardware import derive_seed
+from ...support.text import counted, printable
 from ..batch import Batch, Splits
 from ..sources.decoded import batch_of
 from .cache import Decoded, decode_entries
-from .listing import Listing, counted, printable
+from .listing import Listing
 from .source import list_source, refusal
 
 _WORDS_FOR_NOTHING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "None", "-1", "unlabeled", "unlabelled")

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...errors import KitError
-from .listing import SPLITS, composed, is_picture, some_of
+from ...support.text import some_of
+from .listing import SPLITS, composed, is_picture
 
 # In order of preference, and without case, spaces or punctuation.
 _PATH_NAMES = "path filepath imagepath imgpath filepaths paths filename filenames file image img imagename imageid id"

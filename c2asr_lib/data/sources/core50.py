@@ -15,7 +15,8 @@ import numpy as np
 from ...errors import KitError
 from ...support.limits import check_archive
 from ..batch import Splits
-from .decoded import Contents, batch_of, decode_files, decode_once, longer_side
+from .decoded import Contents, batch_of, decode_files, decode_once
+from .decoder import longer_side
 from .dualnet_lists import listed_rows
 from .pickles import read_plain_list
 from .reading import all_or_none, image_files, not_found, places, reading, size_notes
@@ -165,7 +166,8 @@ def _decode_tree(tree: Path) -> tuple[np.ndarray, list[str]]:
 
     def open_up() -> Contents:
         # A reduced copy keeps its size: enlarging it would take 8 GB and add nothing.
-        size = min(SIZE, longer_side(paths[0]))
+        with reading(paths[0]):
+            size = min(SIZE, longer_side(paths[0]))
         return Contents(len(paths), size, decode_files(paths, size))
 
     return decode_once("core50", paths, open_up)[0], ["/".join(path.parts[-3:]) for path in paths]

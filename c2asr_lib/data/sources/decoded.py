@@ -1,7 +1,6 @@
 """Decoding a dataset's images once, into a memory-mapped array in the user's cache."""
 
 import hashlib
-import io
 import json
 import math
 import os
@@ -16,14 +15,13 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from filelock import FileLock
-from PIL import Image, UnidentifiedImageError
 from tqdm import tqdm
 
 from ...errors import KitError
 from ...support.files import write_atomically
-from ...support.limits import check_pixels
 from ..batch import Batch
 from ..on_disk import ImagesOnDisk
+from .decoder import decode_plainly, strict_pillow
 from .download import CACHE_ADVICE, cache_folder
 from .reading import reading
 
@@ -77,7 +75,7 @@ def counting(activity: str, images: int) -> tqdm:
 def _load_or_store(name: str, path: Path, open_up: Callable[[], Contents]) -> Cached:
     if not (ready := _load(path)):
         # The operating system drops this lock when its holder dies, so a dead job blocks no one.
-        with FileLock(path.with_suffix(".lock")):
+        with FileLock(path.with_suffix(".lock")), strict_pillow():
             if not (ready := _load(path)):
                 _store(name, open_up(), path)
                 ready = _load(path)
@@ -97,33 +95,11 @@ def in_parallel(decode: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
             yield from pool.map(decode, items[start : start + _IMAGES_IN_FLIGHT])
 
 
-def decode_files(paths: Sequence[Path], size: int) -> Iterator[np.ndarray]:
-    def decode(path: Path) -> np.ndarray:
-        with reading(path):
-            return resized(open_image(path.read_bytes()), size)
-
-    return in_parallel(decode, paths)
-
-
-def longer_side(path: Path) -> int:
-    with reading(path):
-        return max(open_image(path.read_bytes()).size)
-
-
-def open_image(content: bytes) -> Image.Image:
-    try:
-        image = Image.open(io.BytesIO(content), formats=("JPEG", "PNG"))
-        check_pixels(*image.size)
-        return image.convert("RGB")
-    except UnidentifiedImageError:
-        raise ValueError("it is not a JPEG or PNG image") from None
-    except (SyntaxError, Image.DecompressionBombError) as error:  # Pillow's words for a broken chunk or header
-        raise ValueError(str(error)) from None
-
-
-def resized(image: Image.Image, size: int) -> np.ndarray:
-    """The whole image as a square, whatever its proportions."""
-    return np.asarray(image.resize((size, size), Image.Resampling.BILINEAR))
+def decode_files(
+    paths: Sequence[Path], size: int, read: Callable[[Path], bytes] = Path.read_bytes
+) -> Iterator[np.ndarray]:
+    """A benchmark's images, in order."""
+    return in_parallel(lambda path: decode_plainly(path, size, read), paths)
 
 
 def _fingerprint(sources: Sequence[Path]) -> str:

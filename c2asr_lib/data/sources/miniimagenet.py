@@ -11,7 +11,8 @@ from PIL import Image
 
 from ...errors import KitError
 from ..batch import Splits
-from .decoded import Contents, batch_of, decode_files, decode_once, in_parallel, longer_side, resized
+from .decoded import Contents, batch_of, decode_files, decode_once, in_parallel
+from .decoder import longer_side, resized
 from .dualnet_lists import listed_rows
 from .pickles import as_text, read_plain_pickle
 from .reading import all_or_none, checked_labels, image_files, not_found, places, reading, size_notes
@@ -147,7 +148,10 @@ def _from_files(folder: Path, files: list[tuple[str, Path]]) -> _Source:
 
     def open_up() -> Contents:
         # A few full-size photographs are small too, so judge by the largest of one image per class.
-        side = max(map(longer_side, dict(files).values()))
+        side = 0
+        for path in dict(files).values():
+            with reading(path):
+                side = max(side, longer_side(path))
         return Contents(len(paths), SIZE, decode_files(paths, SIZE), {"side": side})
 
     array, facts = decode_once("miniimagenet", paths, open_up)

@@ -25,7 +25,8 @@ def reading(path: Path | str) -> Iterator[None]:
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         if isinstance(error, OSError) and error.errno:  # decoders raise OSError too, but without a number
             raise KitError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from None
-        raise KitError(f"{path} is cut off or damaged: {error}. Replace it with a fresh copy.") from None
+        cause = error.__cause__ or error
+        raise KitError(f"{path} is cut off or damaged: {cause}. Replace it with a fresh copy.") from None
 
 
 def places(root: Path, *names: str) -> list[Path]:

@@ -13,7 +13,7 @@ import numpy as np
 from ...errors import KitError
 from ...support.limits import check_archive
 from ..batch import Splits
-from .decoded import Contents, batch_of, decode_once, in_parallel, open_image, resized
+from .decoded import Contents, batch_of, decode_files, decode_once
 from .download import Download, default_data_dir, fetch_file
 from .reading import image_files, is_image, not_found, places, reading, size_notes
 
@@ -28,11 +28,11 @@ _LAYOUTS = (f"{_FOLDER}/ with {_IDS}, train/<id>/images/, val/images/ and {_ANNO
 
 
 class _Files(NamedTuple):
-    """The dataset's folder, unpacked or inside its archive. Names are relative to it, with forward slashes."""
+    """The dataset's folder, unpacked or inside its archive."""
 
-    home: Path  # for messages
-    read: Callable[[str], bytes]
-    images_in: Callable[[str], list[str]]
+    home: Path
+    read: Callable[[Path], bytes]  # a file below `home`
+    images_in: Callable[[str], list[str]]  # the names in a subfolder, such as val/images
 
 
 def read(data_dir: Path | None) -> Splits:
@@ -62,11 +62,7 @@ def _locate(data_dir: Path | None) -> Path:
 
 
 def _from_folder(folder: Path) -> tuple[np.ndarray, Any]:
-    files = _Files(
-        folder,
-        read=lambda name: (folder / name).read_bytes(),
-        images_in=lambda name: [path.name for path in image_files(folder / name)],
-    )
+    files = _Files(folder, Path.read_bytes, lambda name: [path.name for path in image_files(folder / name)])
     names, facts = _index(files)
     sources = [folder / name for name in (_IDS, _ANNOTATIONS, *names)]
     return decode_once("tinyimagenet", sources, lambda: _contents(files, names, facts))
@@ -84,7 +80,7 @@ def _from_archive(path: Path) -> tuple[np.ndarray, Any]:
             parent, _, name = member.removeprefix(f"{_FOLDER}/").rpartition("/")
             if is_image(name):
                 images[parent].append(name)
-        files = _Files(path / _FOLDER, lambda name: archive.read(f"{_FOLDER}/{name}"), images.__getitem__)
+        files = _Files(path / _FOLDER, lambda file: archive.read(file.relative_to(path).as_posix()), images.__getitem__)
         return _contents(files, *_index(files))
 
     with ExitStack() as opened:
@@ -94,7 +90,9 @@ def _from_archive(path: Path) -> tuple[np.ndarray, Any]:
 def _index(files: _Files) -> tuple[list[str], dict[str, Any]]:
     """The images' names, training ones first, and their labels."""
     with reading(files.home / _IDS):
-        ids = files.read(_IDS).decode("utf-8-sig").split()[: len(CLASSES)]  # in file order: sorting gives other tasks
+        ids = (
+            files.read(files.home / _IDS).decode("utf-8-sig").split()[: len(CLASSES)]
+        )  # in file order: sorting gives other tasks
         if not ids or len(set(ids)) < len(ids) or not all(re.fullmatch(r"n\d{8}", wnid) for wnid in ids):
             raise ValueError("it is not a list of distinct WordNet ids, such as n02124075")
     labels = {wnid: label for label, wnid in enumerate(ids)}
@@ -108,7 +106,8 @@ def _index(files: _Files) -> tuple[list[str], dict[str, Any]]:
 
     present = files.images_in("val/images")
     with reading(files.home / _ANNOTATIONS):
-        lines = [line.split() for line in files.read(_ANNOTATIONS).decode("utf-8-sig").splitlines() if line.strip()]
+        text = files.read(files.home / _ANNOTATIONS).decode("utf-8-sig")
+        lines = [line.split() for line in text.splitlines() if line.strip()]
         if any(len(fields) != 6 for fields in lines):
             raise ValueError("not every line is a file name, a WordNet id and four numbers")
         annotated = {name: wnid for name, wnid, *_ in lines}
@@ -121,8 +120,5 @@ def _index(files: _Files) -> tuple[list[str], dict[str, Any]]:
 
 
 def _contents(files: _Files, names: list[str], facts: dict[str, Any]) -> Contents:
-    def decode(name: str) -> np.ndarray:
-        with reading(files.home / name):
-            return resized(open_image(files.read(name)), SIZE)
-
-    return Contents(len(names), SIZE, in_parallel(decode, names), facts)
+    images = decode_files([files.home / name for name in names], SIZE, files.read)
+    return Contents(len(names), SIZE, images, facts)

@@ -13,8 +13,8 @@ from own_images import contents, counts, png_bytes, sixteen_bit_png, stream_of, 
 from PIL import Image, ImageFile
 
 from c2asr_lib import KitError
-from c2asr_lib.data.own import cache, pixels
-from c2asr_lib.data.sources import decoded
+from c2asr_lib.data.own import cache
+from c2asr_lib.data.sources import decoded, decoder
 from c2asr_lib.support import limits
 
 COLOUR = np.random.default_rng(0).integers(256, size=(8, 8, 3), dtype=np.uint8)
@@ -23,15 +23,17 @@ GREY = COLOUR[:, :, 0]
 
 def read_back(path, image, size=8, **options):
     (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(path, **options)
-    with pixels.strict_pillow():
-        return pixels.decode(str(path), size)
+    with decoder.strict_pillow():
+        return decoder.decode_as_shown(str(path), size)
 
 
 @pytest.fixture
 def decodings(monkeypatch):
     """The names of the files that have been decoded."""
     names = []
-    monkeypatch.setattr(cache, "decode", lambda path, side: names.append(path) or pixels.decode(path, side))
+    monkeypatch.setattr(
+        cache, "decode_as_shown", lambda path, side: names.append(path) or decoder.decode_as_shown(path, side)
+    )
     return names
 
 
@@ -65,7 +67,7 @@ def test_numbers_in_no_usual_range_are_stretched(tmp_path):
 
 def test_sixteen_bit_colour_gives_the_same_pixels(tmp_path):
     (tmp_path / "a.png").write_bytes(sixteen_bit_png(COLOUR))
-    assert np.array_equal(pixels.decode(str(tmp_path / "a.png"), 8), COLOUR)
+    assert np.array_equal(decoder.decode_as_shown(str(tmp_path / "a.png"), 8), COLOUR)
 
 
 @pytest.mark.parametrize(
@@ -143,8 +145,8 @@ def test_skipping_cannot_empty_a_class(tmp_path):
 
 def test_the_largest_phone_photograph_is_within_the_limit(tmp_path):
     (tmp_path / "a.png").write_bytes(png_bytes(16_320, 12_240, 8, 2, []))
-    with pixels.strict_pillow():
-        assert pixels.longer_side(str(tmp_path / "a.png")) == 16_320
+    with decoder.strict_pillow():
+        assert decoder.longer_side(str(tmp_path / "a.png")) == 16_320
 
 
 def test_a_dataset_past_the_free_memory_is_refused_before_decoding(tmp_path, monkeypatch, decodings):
@@ -163,7 +165,7 @@ def test_jobs_decode_once_with_a_bar_and_leave_the_folder_alone(tmp_path, decodi
         first, *others = pool.map(contents, [tmp_path] * 3)
     assert (others, len(decodings), sorted(tmp_path.rglob("*"))) == ([first] * 2, 20, before)
     assert not ImageFile.LOAD_TRUNCATED_IMAGES
-    assert Image.MAX_IMAGE_PIXELS < limits.MAX_PIXELS
+    assert Image.MAX_IMAGE_PIXELS < limits.MAX_PIXELS // 2
     shown = capsys.readouterr()
     assert (shown.out, "Decoding images" in shown.err) == ("", True)
 

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from layouts import save_image
+from PIL import Image, ImageFile
 
 from c2asr_lib import KitError
 from c2asr_lib.data.sources.decoded import Contents, decode_files, decode_once
@@ -58,9 +59,25 @@ def test_a_cut_off_cache_heals(photos, suffix):
 
 def test_a_damaged_image_is_named_and_nothing_is_kept(photos):
     photos.paths[2].write_text("<html>")
-    with pytest.raises(KitError, match=r"2\.png is cut off or damaged: it is not a JPEG or PNG"):
+    with pytest.raises(KitError, match=r"2\.png is cut off or damaged: it is not an image"):
         photos.read()
     assert photos.kept() == []
+
+
+def test_a_cut_off_image_is_refused_even_where_a_notebook_allows_it(photos, monkeypatch):
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+    Image.effect_noise((64, 64), 50).save(photos.paths[1], "JPEG")
+    photos.paths[1].write_bytes(photos.paths[1].read_bytes()[:-500])
+    with pytest.raises(KitError, match=r"1\.png is cut off or damaged: image file is truncated"):
+        photos.read()
+
+
+def test_a_benchmarks_image_is_neither_turned_nor_laid_on_white(tmp_path):
+    stored, exif = np.zeros((2, 2, 4), np.uint8), Image.Exif()
+    stored[0, 0, :3], exif[0x0112] = 200, 6
+    Image.fromarray(stored).save(tmp_path / "a.png", exif=exif)
+    (image,) = decode_files([tmp_path / "a.png"], 2)
+    assert image[:, :, 0].tolist() == [[200, 0], [0, 0]]
 
 
 def test_too_little_disk_is_found_before_decoding(photos, monkeypatch):

@@ -1,18 +1,31 @@
-"""From any ordinary image file to upright RGB pixels."""
+"""From an image file to a square of RGB pixels, for benchmarks and for users' own images."""
 
 import errno
+import io
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from ...errors import KitError
 from ...support import limits
-from ..sources.decoded import resized
-from .listing import UNREAD_SUFFIXES, printable
+from ...support.text import printable
+from .reading import reading
+
+READ_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"),
+    *(".ppm", ".pgm", ".pbm", ".pnm"),
+)
+# Pictures that the kit cannot read. They count as bad files, since passing over them would lose images in silence.
+UNREAD_SUFFIXES = (
+    *(".heic", ".heif", ".jxl", ".jp2", ".tga", ".exr", ".psd", ".svg", ".eps", ".dcm"),
+    *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"),
+)
 
 # Plain raster formats only. Pillow knows others, such as EPS, for which it would start another program.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")
@@ -21,31 +34,42 @@ _WORKING_BYTES_PER_PIXEL = 8  # Pillow's four, and a copy to turn or convert
 _one_dataset, _one_large_image = threading.Lock(), threading.Lock()
 
 
-class BadImage(Exception):
+class BadImage(ValueError):
     """What is wrong with one file, in words that follow its name."""
 
 
 @contextmanager
 def strict_pillow() -> Iterator[None]:
-    """Pillow's switches are global. Its own limit refuses a large photograph, and notebooks often allow cut files."""
+    """Set Pillow's global switches while a dataset is decoded.
+
+    Pillow's own limit would refuse a large photograph, and many notebooks tell it to accept cut-off files.
+    """
     with _one_dataset, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"PIL\.")  # about metadata, and without the file's name
         Image.init()
         before = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES
-        Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = limits.MAX_PIXELS, False
+        # Pillow only warns at its limit, and refuses an image at twice that.
+        Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = limits.MAX_PIXELS // 2, False
         try:
             yield
         finally:
             Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = before
 
 
-def longer_side(path: str) -> int:
-    """From the header alone."""
+def longer_side(path: str | Path) -> int:
+    """Reads only the file's header."""
     with _opened(path) as image:
         return max(image.size)
 
 
-def decode(path: str, size: int) -> np.ndarray:
+def decode_plainly(path: Path, size: int, read: Callable[[Path], bytes] = Path.read_bytes) -> np.ndarray:
+    """A benchmark's image, as published code reads it: rotation tags and transparency are ignored."""
+    with reading(path), _opened(path, io.BytesIO(read(path))) as image:
+        return resized(image.convert("RGB"), size)
+
+
+def decode_as_shown(path: str, size: int) -> np.ndarray:
+    """A user's image, as a viewer shows it: upright, and on white where it is transparent."""
     with _opened(path) as image:
         image.draft(None, (2 * size, 2 * size))  # a JPEG can be decoded at an eighth of its size
         pixels = image.width * image.height
@@ -58,22 +82,23 @@ def decode(path: str, size: int) -> np.ndarray:
             return resized(_as_rgb(image), size)
 
 
+def resized(image: Image.Image, size: int) -> np.ndarray:
+    """The whole image as a square, whatever its proportions."""
+    return np.asarray(image.resize((size, size), Image.Resampling.BILINEAR))
+
+
 @contextmanager
-def _opened(path: str) -> Iterator[Image.Image]:
-    """A fault of the file is a BadImage, which is remembered. A fault of the computer is a KitError, which is not."""
+def _opened(path: str | Path, content: BinaryIO | None = None) -> Iterator[Image.Image]:
+    """Raises BadImage if the file is at fault, which the cache may record, and KitError if the computer is."""
     try:
-        with Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN]) as image:
-            try:
-                limits.check_pixels(*image.size)
-            except ValueError as error:
-                raise BadImage(str(error)) from None
+        with Image.open(content or path, formats=[name for name in _FORMATS if name in Image.OPEN]) as image:
             yield image
-    except (BadImage, KitError):
+    except KitError:
         raise
     except Image.DecompressionBombError:
         raise BadImage(f"it is past the limit of {limits.MAX_PIXELS:,} pixels per image") from None
     except UnidentifiedImageError:
-        if path.lower().endswith(UNREAD_SUFFIXES):
+        if str(path).lower().endswith(UNREAD_SUFFIXES):
             raise BadImage("the kit does not read this format; convert it to JPEG or PNG") from None
         raise BadImage("it is not an image in a format that the kit reads, whatever its name says") from None
     except MemoryError:
@@ -83,7 +108,7 @@ def _opened(path: str) -> Iterator[Image.Image]:
     except Exception as error:  # a damaged file can raise nearly anything
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise KitError(f"Cannot read {printable(path)}: {error.strerror}. Check it, and run again.") from None
-        raise BadImage(f"it is cut off or damaged ({str(error) or type(error).__name__})") from None
+        raise BadImage(f"it is cut off or damaged ({str(error) or type(error).__name__})") from error
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:
