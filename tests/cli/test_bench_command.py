@@ -1,10 +1,14 @@
 """`c2asr bench`: its order of work, its arithmetic and its processes. Nothing here depends on how long a step takes."""
 
 import json
+import os
+import signal
 import sys
 import time
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import partial
+from multiprocessing import resource_tracker
 from types import SimpleNamespace
 
 import psutil
@@ -12,19 +16,20 @@ import pytest
 import torch
 
 from c2asr_lib import cli
-from c2asr_lib.studies.bench import compare, sides
+from c2asr_lib.studies.bench import compare, matrix_rate, sides
 from c2asr_lib.studies.bench.cases import CASES
-from c2asr_lib.studies.bench.process import Crashed, Remote
+from c2asr_lib.studies.bench.process import SideCrashed, SideProcess
 
 TINY_CASE = replace(CASES["lesson"], changes={"width": 2, "projector_dim": 4, "image_size": 8, "batch_size": 4})
-HASTY = compare.Pace(0, 0, 0.001, 0, most_rounds=3, fewest_rounds=3)
+HASTY = {"_TURN_SECONDS": 0, "_TRIAL_SECONDS": 0, "_IDLE_SECONDS": 0.001, "_PRODUCT_SECONDS": 0, "_MOST_ROUNDS": 3}
 TURNS = {"plain": [0.9, 0.3, 0.6], "kit": [0.05, 0.2, 0.06]}
 TRIALS = {(0, 2): (0.9, 0.5), (1, 1): (0.7, 0.2), (1, 2): (0.8, 0.2), (2, 1): (0.6, 0.1), (2, 2): (0.65, 0.1)}
 
 
 @pytest.fixture(autouse=True)
 def hasty(monkeypatch):
-    monkeypatch.setattr(compare, "PACE", HASTY)
+    for name, value in HASTY.items():
+        monkeypatch.setattr(compare, name, value)
     monkeypatch.setitem(CASES, "lesson", TINY_CASE)
     threads = torch.get_num_threads()
     yield
@@ -36,22 +41,22 @@ def asked(monkeypatch):
     """Puts scripted sides on two quiet cores without bf16, and lists what they are asked."""
     calls = []
 
-    def scripted(name, case, device, cores):
+    def scripted(name, build):
         turns = iter(TURNS[name])
 
         def ask(method, *arguments):
             calls.append((name, method, *arguments))
-            if case.work == "dualnet":
-                raise Crashed("The plain side stopped: a | b.")
+            if build.args[0].work == "dualnet":
+                raise SideCrashed("The plain side stopped: a | b.")
             if method == "try_split":
                 return TRIALS[arguments[:2]]
             memory = {"peak_bytes": {"plain": 1_234_000_000, "kit": 800_000_000}[name], "peak_gpu_bytes": None}
             answers = {"count_flops": 3e9, "matrix_rate": 200e9, "warm_up": memory}
             return next(turns) if method == "turn" else answers.get(method)
 
-        return nullcontext(SimpleNamespace(ask=ask, wait=lambda: None))
+        return nullcontext(SimpleNamespace(ask=ask))
 
-    monkeypatch.setattr(compare, "Remote", scripted)
+    monkeypatch.setattr(compare, "SideProcess", scripted)
     monkeypatch.setattr(compare, "find_precision", lambda name, device: "fp32")
     monkeypatch.setattr(compare.joblib, "cpu_count", lambda **_: 2)
     monkeypatch.setattr(psutil, "cpu_percent", lambda seconds: 1.0)
@@ -91,10 +96,11 @@ def test_the_table_has_medians_spreads_and_shares(asked, capsys):
 def test_the_sides_warm_up_and_then_alternate_with_the_best_split(asked):
     cli.main(["bench", "lesson"])
     assert [call for call in asked if call[1] != "try_split"] == [
-        ("plain", "split_cores", 2, 1),
         ("kit", "count_flops"),
+        ("plain", "split_cores", 2, 1),
         *[("plain", "warm_up", 0), ("kit", "warm_up", 0)],
         *[("plain", "turn", 0), ("kit", "turn", 0)] * 3,
+        ("plain", "stop_loader"),
         ("kit", "matrix_rate", 0),
     ]
 
@@ -104,7 +110,7 @@ def test_bf16_is_measured_where_the_hardware_has_it(asked, monkeypatch, capsys):
     cli.main(["bench", "paper-bf16", "--json"])
     [row] = json.loads(capsys.readouterr().out)["cases"]
     assert (row["status"], row["precision"]) == ("measured", "bf16")
-    assert sides.Kit(replace(TINY_CASE, precision="bf16"), "cpu").learner.precision == "bf16"
+    assert sides.KitSide(replace(TINY_CASE, precision="bf16"), "cpu", 1).learner.precision == "bf16"
 
 
 def test_a_busy_machine_is_pointed_out(asked, monkeypatch, capsys):
@@ -146,7 +152,7 @@ def test_workers_are_added_until_the_loop_stops_waiting(cores, enough, tried):
 
 
 def test_a_turn_is_whole_bursts_and_gives_the_time_per_step(monkeypatch):
-    side, steps = sides.Side("cpu"), []
+    side, steps = sides.Side("cpu", 1), []
     side.workers, side.step = 4, lambda: steps.append(0.25)
     monkeypatch.setattr(sides, "time", SimpleNamespace(perf_counter=lambda: sum(steps)))
     assert (side.turn(1.2), len(steps)) == (0.25, 8)
@@ -154,16 +160,18 @@ def test_a_turn_is_whole_bursts_and_gives_the_time_per_step(monkeypatch):
 
 @pytest.mark.parametrize(("mm", "convolution"), [(1, 3), (3, 1)])
 def test_the_matrix_rate_counts_two_flops_for_each_product_of_the_quicker_library(monkeypatch, mm, convolution):
-    kit, clock = sides.Kit(TINY_CASE, "cpu"), [0.0]
-    monkeypatch.setattr(sides, "time", SimpleNamespace(perf_counter=lambda: sum(clock)))
+    kit, clock = sides.KitSide(TINY_CASE, "cpu", 1), [0.0]
+    monkeypatch.setattr(matrix_rate, "time", SimpleNamespace(perf_counter=lambda: sum(clock)))
     monkeypatch.setattr(torch, "mm", lambda left, right, out: clock.append(mm * (len(left) / 512) ** 2))
-    monkeypatch.setattr(sides.F, "conv2d", lambda maps, kernels: clock.append(convolution * (len(kernels) / 512) ** 2))
+    monkeypatch.setattr(
+        matrix_rate.F, "conv2d", lambda maps, kernels: clock.append(convolution * (len(kernels) / 512) ** 2)
+    )
     assert kit.matrix_rate(0.5) == 2 * 512**3
 
 
 @pytest.mark.skipif(sys.platform == "darwin", reason="macOS does not tell another process's memory")
 def test_workers_rest_between_turns_and_add_only_their_own_pages():
-    plain = sides.Plain(TINY_CASE, "cpu")
+    plain = sides.PlainSide(TINY_CASE, "cpu", 1)
     others = set(psutil.Process().children(recursive=True))
     try:
         plain.split_cores(1, 1)
@@ -180,14 +188,17 @@ def test_workers_rest_between_turns_and_add_only_their_own_pages():
         plain.loader._timeout = 0
         assert plain.turn(0) > 0
     finally:
-        plain.close()
+        plain.stop_loader()
 
 
 def test_a_real_run_prints_only_json_and_leaves_no_process(monkeypatch, capfd):
     monkeypatch.setattr(compare.joblib, "cpu_count", lambda **_: 1)
+    resource_tracker.ensure_running()  # it serves every process that Python starts, and stays
     others = set(psutil.Process().children(recursive=True))
     assert cli.main(["bench", "lesson", "--json"]) == 0
-    record = json.loads(capfd.readouterr().out)
+    out, err = capfd.readouterr()
+    assert all(line.startswith("lesson: ") for line in err.splitlines())
+    record = json.loads(out)
     [row] = record["cases"]
     assert (record["format_version"], record["machine"]["cores"], row["status"]) == (1, 1, "measured")
     assert len(row["plain"]["seconds"]) == len(row["kit"]["seconds"]) == 3
@@ -199,26 +210,27 @@ def test_a_real_run_prints_only_json_and_leaves_no_process(monkeypatch, capfd):
     assert set(psutil.Process().children(recursive=True)) <= others
 
 
-def test_a_killed_side_takes_its_waiting_workers_with_it():
-    with pytest.raises(Crashed, match="The plain side stopped"), Remote("plain", TINY_CASE, "cpu", 1) as plain:
-        plain.wait()
+def test_an_error_is_named_and_a_killed_side_takes_its_waiting_workers_with_it():
+    with SideProcess("plain", partial(sides.PlainSide, TINY_CASE, "cpu", 1)) as plain:
+        with pytest.raises(SideCrashed, match=r"^The plain side stopped: RuntimeError: .*positive integer\.$"):
+            plain.ask("split_cores", 0, 0)
         plain.ask("split_cores", 2, 1)
-        family = psutil.Process(plain.process.pid).children(recursive=True)
-        plain.process.kill()
-        plain.ask("turn", 0)
-    assert len(family) >= 2
-    until(lambda: not alive(family))
+        side = psutil.Process(plain.submit(os.getpid).result())
+        workers = side.children(recursive=True)
+        side.kill()
+        with pytest.raises(SideCrashed, match="The plain side stopped: its process ended"):
+            plain.ask("turn", 0)
+    assert len(workers) >= 2
+    until(lambda: not alive(workers))
 
 
-def test_ctrl_c_ends_both_sides_without_a_traceback(monkeypatch, capfd):
-    started = []
-
-    def interrupt(remote):
-        started.extend(child for child in psutil.Process().children() if child not in others)
-        raise KeyboardInterrupt
-
-    others = psutil.Process().children()
-    monkeypatch.setattr(Remote, "wait", interrupt)
-    assert cli.main(["bench", "lesson"]) == 130
-    assert len(started) == 2 and not alive(started)
-    assert capfd.readouterr() == ("", "lesson: starting\nc2asr: interrupted\n")
+@pytest.mark.skipif(sys.platform == "win32", reason="it cannot send Ctrl-C to a single process")
+def test_ctrl_c_ends_a_side_without_a_traceback(monkeypatch, capfd):
+    # This spares the new process its import of PyTorch.
+    monkeypatch.setattr("c2asr_lib.studies.bench.process._build", print)
+    with SideProcess("kit", "") as kit:
+        pid = kit.submit(os.getpid).result()
+        side = psutil.Process(pid)
+        os.kill(pid, signal.SIGINT)
+        until(lambda: not alive([side]))
+    assert capfd.readouterr().err == ""

@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from statistics import median
@@ -17,67 +17,56 @@ import torch
 
 from ... import __version__
 from ...support.hardware import find_device, find_precision
-from .cases import CASES, Case
-from .process import Crashed, Remote
+from .cases import CASES
+from .process import SideCrashed, SideProcess
+from .sides import KitSide, PlainSide
 
 FORMAT_VERSION = 1
 
+_TURN_SECONDS, _TRIAL_SECONDS = 0.6, 0.8  # or one step, if that is longer
+_IDLE_SECONDS = 0.5  # in which other programs' use of the processor is measured
+_PRODUCT_SECONDS = 0.05
+_FEWEST_ROUNDS, _MOST_ROUNDS = 5, 9
+_ENOUGH_SECONDS = 30  # after which the fewest rounds will do
 _MOST_WORKERS = 32
-_NEGLIGIBLE_WAIT = 0.02  # of a step; it is the most that further workers could save
-
-
-@dataclass(frozen=True)
-class Pace:
-    turn_seconds: float = 0.6  # or one step, if that is longer
-    trial_seconds: float = 0.8
-    idle_seconds: float = 0.5  # in which other programs' use of the processor is measured
-    product_seconds: float = 0.05
-    most_rounds: int = 9
-    fewest_rounds: int = 5
-    enough_seconds: float = 30  # after which the fewest rounds will do
-
-
-PACE = Pace()
+_NEGLIGIBLE_WAIT = 0.02  # the share of a step spent waiting for a batch, which is all that more workers could save
 
 
 def run_benchmark(names: Iterable[str], device_name: str, say: Callable[[str], None]) -> dict[str, Any]:
     """A case that crashes is recorded as failed, and the others still run."""
     device = find_device(device_name)
     cores = joblib.cpu_count(only_physical_cores=True)  # within this process's affinity and its container's quota
-    rows = []
-    for name in names:
-        case = CASES[name]
-        row = {"case": name, "title": case.title, "preset": case.preset, "precision": case.precision}
-
-        def tell(line: str, name: str = name) -> None:
-            say(f"{name}: {line}")
-
-        if case.precision not in ("fp32", find_precision("auto", device)):
-            row |= {"status": "skipped", "reason": "This hardware has no bf16 arithmetic that the kit uses."}
-        else:
-            try:
-                row |= {"status": "measured"} | _measure(case, str(device), cores, tell)
-            except Crashed as crash:
-                row |= {"status": "failed", "reason": str(crash)}
-        if "reason" in row:
-            tell(f"{row['status']}. {row['reason']}")
-        rows.append(row)
+    rows = [_run_case(name, device, cores, say) for name in names]
     return {"format_version": FORMAT_VERSION, "machine": describe_machine(device, cores), "cases": rows}
 
 
-def _measure(case: Case, device: str, cores: int, say: Callable[[str], None]) -> dict[str, Any]:
-    say("starting")
-    with Remote("plain", case, device, cores) as plain, Remote("kit", case, device, cores) as kit:
-        plain.wait()
-        kit.wait()
-        return compare(plain, kit, cores, say)
+def _run_case(name: str, device: torch.device, cores: int, say: Callable[[str], None]) -> dict[str, Any]:
+    case = CASES[name]
+    row = {"case": name, "title": case.title, "preset": case.preset, "precision": case.precision}
+
+    def not_measured(status: str, reason: str) -> dict[str, Any]:
+        say(f"{name}: {status}. {reason}")
+        return row | {"status": status, "reason": reason}
+
+    if case.precision not in ("fp32", find_precision("auto", device)):
+        return not_measured("skipped", "This hardware has no bf16 arithmetic that the kit uses.")
+    say(f"{name}: starting")
+    try:
+        with (
+            SideProcess("plain", partial(PlainSide, case, str(device), cores)) as plain,
+            SideProcess("kit", partial(KitSide, case, str(device), cores)) as kit,
+        ):
+            return row | {"status": "measured"} | compare(plain, kit, cores, lambda line: say(f"{name}: {line}"))
+    except SideCrashed as crash:
+        return not_measured("failed", str(crash))
 
 
-def compare(plain: Remote, kit: Remote, cores: int, say: Callable[[str], None]) -> dict[str, Any]:
-    """One side at a time: each `ask` returns only when that side is idle again."""
+def compare(plain: SideProcess, kit: SideProcess, cores: int, say: Callable[[str], None]) -> dict[str, Any]:
+    """Only one side works at a time."""
+    flops = kit.ask("count_flops")  # first, so that the kit has finished starting before the plain loop is timed
 
     def try_split(workers: int, threads: int) -> tuple[float, float]:
-        seconds, waiting = plain.ask("try_split", workers, threads, PACE.trial_seconds)
+        seconds, waiting = plain.ask("try_split", workers, threads, _TRIAL_SECONDS)
         say(f"plain loop with workers={workers} threads={threads}: {1000 * seconds:,.1f} ms")
         return seconds, waiting
 
@@ -85,21 +74,21 @@ def compare(plain: Remote, kit: Remote, cores: int, say: Callable[[str], None]) 
     workers, threads = min(trials, key=trials.__getitem__)
     say("warming up")
     plain.ask("split_cores", workers, threads)
-    flops = kit.ask("count_flops")
-    plain_memory, kit_memory = (side.ask("warm_up", PACE.turn_seconds) for side in (plain, kit))
+    plain_memory, kit_memory = (side.ask("warm_up", _TURN_SECONDS) for side in (plain, kit))
 
-    other_load = psutil.cpu_percent(PACE.idle_seconds) / 100
+    other_load = psutil.cpu_percent(_IDLE_SECONDS) / 100
     plain_times: list[float] = []
     kit_times: list[float] = []
     started = time.perf_counter()
-    for number in range(1, PACE.most_rounds + 1):
-        plain_times.append(plain.ask("turn", PACE.turn_seconds))
-        kit_times.append(kit.ask("turn", PACE.turn_seconds))
+    for number in range(1, _MOST_ROUNDS + 1):
+        plain_times.append(plain.ask("turn", _TURN_SECONDS))
+        kit_times.append(kit.ask("turn", _TURN_SECONDS))
         say(f"round {number}: plain {1000 * plain_times[-1]:,.1f} ms, kit {1000 * kit_times[-1]:,.1f} ms")
-        if number >= PACE.fewest_rounds and time.perf_counter() - started > PACE.enough_seconds:
+        if number >= _FEWEST_ROUNDS and time.perf_counter() - started > _ENOUGH_SECONDS:
             break
+    plain.ask("stop_loader")
 
-    rate = kit.ask("matrix_rate", PACE.product_seconds)
+    rate = kit.ask("matrix_rate", _PRODUCT_SECONDS)
     tried = [{"workers": split[0], "threads": split[1], "seconds": seconds} for split, seconds in trials.items()]
     return {
         "plain": _timings(plain_times) | plain_memory | {"workers": workers, "threads": threads, "trials": tried},
@@ -143,5 +132,4 @@ def _processor() -> str:
     with suppress(OSError):
         if found := re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(encoding="utf-8"), re.MULTILINE):
             return found[1]
-    capabilities: dict[str, str] = getattr(torch.cpu, "get_capabilities", dict)()  # older PyTorch lacks it
-    return capabilities.get("cpu_name") or platform.processor() or platform.machine()
+    return platform.processor() or platform.machine()

@@ -15,7 +15,7 @@ from torchvision import transforms  # on PIL images, quicker than transforms.v2
 
 from ...data import Augment
 
-Loaded = tuple[Tensor, list[int]]  # views as [views, images, C, H, W], and the images' rows
+LoadedViews = tuple[Tensor, list[int]]  # views as [views, images, C, H, W], and the images' rows
 
 
 def random_view(augment: Augment) -> transforms.Compose:
@@ -38,15 +38,15 @@ def whole_view(augment: Augment) -> transforms.Compose:
 
 
 @dataclass(frozen=True)
-class Draw:
-    """One input of a step: so many rows from each pool, and so many views of each row."""
+class InputRecipe:
+    """One input of a step. Each pool is a list of rows and how many to draw, and each drawn row gives `views` views."""
 
     pools: Sequence[tuple[Sequence[int], int]]
     transform: Callable[[Image.Image], Tensor]
     views: int
 
 
-class Gate:
+class WorkerGate:
     """Holds a loader's workers between images. Unlike an Event, it cannot hang when a waiting worker is killed."""
 
     def __init__(self, workers: int) -> None:
@@ -66,43 +66,39 @@ class Gate:
             self.wakings.acquire()
 
 
-class Batches(IterableDataset[list[Loaded]]):
-    """Each step's inputs, without end. Replayed images come this way too, so that the workers augment them."""
+class StepInputs(IterableDataset[list[LoadedViews]]):
+    """Yields each step's inputs for ever. They include the replayed images, so that the workers augment those too."""
 
-    def __init__(self, images: Tensor, draws: Sequence[Draw]) -> None:
+    def __init__(self, images: Tensor, recipes: Sequence[InputRecipe]) -> None:
         self.pixels = images.permute(0, 2, 3, 1).squeeze(3).contiguous().numpy()
-        self.draws = draws
-        self.gate: Gate | None = None
+        self.recipes = recipes
+        self.gate: WorkerGate | None = None
 
-    def __iter__(self) -> Iterator[list[Loaded]]:
+    def __iter__(self) -> Iterator[list[LoadedViews]]:
         while True:
-            yield [self._load(draw) for draw in self.draws]
+            yield [self._load(recipe) for recipe in self.recipes]
 
-    def _load(self, draw: Draw) -> Loaded:
-        rows = [row for pool, count in draw.pools for row in random.sample(pool, count)]
+    def _load(self, recipe: InputRecipe) -> LoadedViews:
+        rows = [row for pool, count in recipe.pools for row in random.sample(pool, count)]
         per_image = []
         for row in rows:
             if self.gate:
                 self.gate.wait()
             image = Image.fromarray(self.pixels[row])
-            per_image.append([draw.transform(image) for _ in range(draw.views)])
+            per_image.append([recipe.transform(image) for _ in range(recipe.views)])
         per_view = [view for views in zip(*per_image, strict=True) for view in views]
-        return default_collate(per_view).unflatten(0, (draw.views, len(rows))), rows
+        return default_collate(per_view).unflatten(0, (recipe.views, len(rows))), rows
 
 
-def start_loader(batches: Batches, workers: int, pinned: bool) -> Iterator[list[Loaded]]:
-    """It gives `batches` a new gate, which is open."""
-    batches.gate = Gate(workers) if workers else None
-    options: dict[str, Any] = {"collate_fn": _as_it_is, "worker_init_fn": _leave_with_parent, "pin_memory": pinned}
+def start_loader(batches: StepInputs, workers: int, pinned: bool) -> Iterator[list[LoadedViews]]:
+    """Gives `batches` a new, open gate, and starts the workers."""
+    batches.gate = WorkerGate(workers) if workers else None
+    options: dict[str, Any] = {"collate_fn": list, "worker_init_fn": exit_with_parent, "pin_memory": pinned}
     return iter(DataLoader(batches, batch_size=None, num_workers=workers, **options))
 
 
-def _as_it_is(inputs: Any) -> Any:
-    return inputs
-
-
-def _leave_with_parent(worker: int) -> None:
-    """A worker that waits at the gate would otherwise outlive a side that crashed."""
+def exit_with_parent(worker: int = 0) -> None:
+    """End this process when its parent ends. An idle side, or a worker at the gate, would otherwise wait for ever."""
 
     def watch() -> None:
         if parent := multiprocessing.parent_process():

@@ -14,20 +14,20 @@ from torch import Tensor, nn
 from ... import losses
 from ...data import Batch
 from ...stability import mismatch
-from .loading import Batches, Draw, Loaded, random_view, whole_view
+from .loading import InputRecipe, LoadedViews, StepInputs, random_view, whole_view
 
 PROGRESS = 0.5  # where in a task both sides' steps are taken
 
 
-class Finetune:
-    """Takes over a learner's layers. `batches` is what to load, and `step` learns from one item of it."""
+class FinetuneLoop:
+    """Trains a learner's layers. `batches` yields the inputs of each step, and `step` learns from them."""
 
     def __init__(self, learner: Any, data: Batch) -> None:
         self.config, self.settings = learner.config, learner.settings
         self.objective = _in_default_layout(learner).objective
         self.optimizer = self.build_optimizer(self.objective.parameters())
-        draw = Draw([(range(len(data)), self.config.batch_size)], random_view(self.objective.augment), views=2)
-        self.batches = Batches(data.images, [draw])
+        recipe = InputRecipe([(range(len(data)), self.config.batch_size)], random_view(self.objective.augment), views=2)
+        self.batches = StepInputs(data.images, [recipe])
 
     def build_optimizer(self, weights: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
         config = self.config
@@ -35,7 +35,7 @@ class Finetune:
             return torch.optim.AdamW(weights, config.lr, weight_decay=config.weight_decay)
         return torch.optim.SGD(weights, config.lr, config.momentum, weight_decay=config.weight_decay)
 
-    def step(self, inputs: list[Loaded]) -> Tensor:
+    def step(self, inputs: list[LoadedViews]) -> Tensor:
         [(views, _)] = inputs
         return _descend(self.optimizer, self.ssl_loss(*map(self.project, views)))
 
@@ -48,7 +48,7 @@ class Finetune:
         return losses.simsiam_loss(self.objective.predictor(z1), self.objective.predictor(z2), z1, z2)
 
 
-class C2ASR(Finetune):
+class C2ASRLoop(FinetuneLoop):
     """Like the kit, it passes each view through the student once, and runs each teacher once without gradients."""
 
     def __init__(self, learner: Any, data: Batch) -> None:
@@ -62,9 +62,9 @@ class C2ASR(Finetune):
         *slices, current = (_rows_of(rows, task) for task in range(len(self.teachers) + 1))
         self.sizes = [min(len(pool), max(1, self.config.batch_size // len(slices))) for pool in slices]
         pools = [(current, self.config.batch_size), *zip(slices, self.sizes, strict=True)]
-        self.batches = Batches(rows.images, [Draw(pools, random_view(self.objective.augment), views=2)])
+        self.batches = StepInputs(rows.images, [InputRecipe(pools, random_view(self.objective.augment), views=2)])
 
-    def step(self, inputs: list[Loaded]) -> Tensor:
+    def step(self, inputs: list[LoadedViews]) -> Tensor:
         [((x1, x2), _)] = inputs
         settings, n = self.settings, self.config.batch_size
         z1, z2 = self.project(x1), self.project(x2)
@@ -86,17 +86,17 @@ class C2ASR(Finetune):
         return loss + _descend(self.discriminator_optimizer, losses.discriminator_loss(same, different))
 
 
-class Stability:
+class StabilityLoop:
     """Each of the 2m views is encoded once, and then all m × m pairs are concatenated for the discriminator."""
 
     def __init__(self, learner: Any, data: Batch) -> None:
         self.encoder = _in_default_layout(learner).objective.encoder.eval()
         self.discriminator, self.m = learner.discriminator, learner.settings.stability_views
         pools = [(range(len(data)), learner.config.batch_size)]
-        self.batches = Batches(data.images, [Draw(pools, random_view(learner.objective.augment), 2 * self.m)])
+        self.batches = StepInputs(data.images, [InputRecipe(pools, random_view(learner.objective.augment), 2 * self.m)])
 
     @torch.no_grad()
-    def step(self, inputs: list[Loaded]) -> Tensor:
+    def step(self, inputs: list[LoadedViews]) -> Tensor:
         [(views, _)] = inputs
         z = _project(self.encoder, views.flatten(0, 1)).unflatten(0, (2 * self.m, -1))
         z = F.normalize(z, dim=-1) * z.shape[-1] ** 0.5
@@ -105,8 +105,8 @@ class Stability:
         return logits.softmax(dim=-1)[..., 0].mean(dim=(0, 1)).cpu()
 
 
-class DualNet(Finetune):
-    """Task-aware, as released. It replays past tasks only, and so is spared writing each batch to a memory."""
+class DualNetLoop(FinetuneLoop):
+    """Task-aware DualNet, as its authors released it. It replays only past tasks, so it never writes to a memory."""
 
     def __init__(self, learner: Any, data: Batch) -> None:
         super().__init__(learner, data)
@@ -121,14 +121,14 @@ class DualNet(Finetune):
         self.ruled_out = ~self.objective.allowed(rows.to(learner.device))
         old, new, whole = range(stored), range(stored, len(rows)), whole_view(self.objective.augment)
         slow_pools = [(old, settings.slow_batch_size)] * (settings.slow_rounds * settings.slow_steps)
-        draws = [
-            Draw(slow_pools, random_view(slow.views[0]), views=2),
-            Draw([(new, self.config.batch_size)], whole, views=1),
-            Draw([(old, settings.replay_size)] * settings.steps, whole, views=1),
+        recipes = [
+            InputRecipe(slow_pools, random_view(slow.views[0]), views=2),
+            InputRecipe([(new, self.config.batch_size)], whole, views=1),
+            InputRecipe([(old, settings.replay_size)] * settings.steps, whole, views=1),
         ]
-        self.batches = Batches(rows.images, draws)
+        self.batches = StepInputs(rows.images, recipes)
 
-    def step(self, inputs: list[Loaded]) -> Tensor:
+    def step(self, inputs: list[LoadedViews]) -> Tensor:
         """Returns the loss of the first fast update."""
         (slow_views, _), ((incoming,), rows), ((replayed,), replayed_rows) = inputs
         settings, fast_losses = self.settings, []
@@ -157,11 +157,11 @@ class DualNet(Finetune):
         return self.project(view).masked_fill(self.ruled_out[rows], -1e4)
 
 
-LOOPS: dict[str, type[Finetune | Stability]] = {
-    "finetune": Finetune,
-    "c2asr": C2ASR,
-    "stability": Stability,
-    "dualnet": DualNet,
+LOOPS: dict[str, type[FinetuneLoop | StabilityLoop]] = {
+    "finetune": FinetuneLoop,
+    "c2asr": C2ASRLoop,
+    "stability": StabilityLoop,
+    "dualnet": DualNetLoop,
 }
 
 
@@ -183,7 +183,7 @@ def _descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> Tensor:
 
 
 def _with_memory(data: Batch, learner: Any) -> Batch:
-    """The stored rows, and then the task's."""
+    """The rows of the memory, followed by those of the current task."""
     return Batch.cat([learner.memory.contents().to(torch.device("cpu")), data])
 
 

@@ -1,7 +1,5 @@
-"""The two sides of a comparison, and what each measures of itself. Run as a module, it serves one of them."""
+"""The two sides of a comparison, and what each measures of itself."""
 
-import json
-import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,24 +10,23 @@ from typing import Any
 
 import psutil
 import torch
-import torch.nn.functional as F
 from torch.utils.flop_counter import FlopCounterMode
 
 from ...data import batch_rows
 from ...support.hardware import find_device, reseed
 from ...training.allocator import reuse_large_blocks
-from .cases import Case
-from .loading import Loaded, start_loader
+from .cases import BenchCase
+from .loading import LoadedViews, start_loader
+from .matrix_rate import matrix_rate, synchronise
 from .plain import LOOPS, PROGRESS
-from .process import REPLY
 from .workload import prepare
 
-_SMALLEST_MATRIX, _LARGEST_MATRIX = 256, 8192
 _MEMORY_SAMPLE_SECONDS = 0.002
 
 
 class Side:
-    def __init__(self, device: str) -> None:
+    def __init__(self, device: str, threads: int) -> None:
+        torch.set_num_threads(threads)
         self.device, self.workers = find_device(device), 0
 
     def step(self) -> object:
@@ -42,11 +39,11 @@ class Side:
         while steps == 0 or steps % burst or time.perf_counter() - started < seconds:
             self.step()
             steps += 1
-        self.synchronise()
+        synchronise(self.device)
         return (time.perf_counter() - started) / steps
 
     def warm_up(self, seconds: float) -> dict[str, int | None]:
-        """A turn in which memory is watched. Watching takes time, so the timed turns do without."""
+        """Take a turn and return its peak memory. Sampling the memory takes time, so the timed turns do not."""
         on_cuda, finished = self.device.type == "cuda", Event()
         if on_cuda:
             torch.cuda.reset_peak_memory_stats(self.device)
@@ -57,7 +54,7 @@ class Side:
             finally:
                 finished.set()
         try:
-            # Only the pages that a worker alone holds. The rest it shares with this process, which has counted them.
+            # A worker adds only the pages that it alone holds. Those that it shares are in this process's peak.
             total = peak.result() + sum(worker.memory_full_info().uss for worker in self.worker_processes())
         except psutil.AccessDenied:  # macOS tells only an administrator
             total = None
@@ -67,24 +64,17 @@ class Side:
     def worker_processes(self) -> list[psutil.Process]:
         return psutil.Process().children(recursive=True) if self.workers else []
 
-    def synchronise(self) -> None:
-        if self.device.type != "cpu":
-            torch.accelerator.synchronize(self.device)
 
-    def close(self) -> None:
-        """End any process that the side has started."""
-
-
-class Kit(Side):
-    def __init__(self, case: Case, device: str) -> None:
-        super().__init__(device)
+class KitSide(Side):
+    def __init__(self, case: BenchCase, device: str, threads: int) -> None:
+        super().__init__(device, threads)
         self.learner, data = prepare(case, device)
         self.case, self.data, config = case, data.to(self.device), self.learner.config
         reuse_large_blocks(config, self.learner.spec)
         self.batches = enumerate(rows for epoch in count() for rows in batch_rows(len(data), config, 0, epoch))
 
     def step(self) -> Any:
-        """What the runner does with one batch."""
+        """Does what the training loop does with one batch."""
         number, rows = next(self.batches)
         batch = self.data[rows.to(self.device)]
         if self.case.work == "stability":
@@ -98,40 +88,20 @@ class Kit(Side):
         return counter.get_total_flops()
 
     def matrix_rate(self, seconds: float) -> float:
-        """FLOPs a second in the quickest of ten square products, made large enough to take this long."""
-        kind, size = torch.bfloat16 if self.case.precision == "bf16" else torch.float32, _SMALLEST_MATRIX
-        if self.device.type == "cuda":  # TF32, which its convolutions use by default
-            torch.set_float32_matmul_precision("high")
-
-        def quickest(size: int, tries: int) -> float:
-            left, right, product = torch.randn(3, size, size, dtype=kind, device=self.device)
-            # A 1×1 convolution is the same product from another library, which on AMD processors is much the quicker.
-            maps, kernels = left.view(-1, 4, 4, size).permute(0, 3, 1, 2), right[:, :, None, None]
-            times = []
-            for multiply in [lambda: torch.mm(left, right, out=product), lambda: F.conv2d(maps, kernels)] * tries:
-                self.synchronise()
-                started = time.perf_counter()
-                multiply()
-                self.synchronise()
-                times.append(time.perf_counter() - started)
-            return min(times)
-
-        while size < _LARGEST_MATRIX and quickest(size, 2) < seconds:
-            size *= 2
-        return 2 * size**3 / quickest(size, 5)
+        return matrix_rate(self.device, torch.bfloat16 if self.case.precision == "bf16" else torch.float32, seconds)
 
 
-class Plain(Side):
-    def __init__(self, case: Case, device: str) -> None:
-        super().__init__(device)
+class PlainSide(Side):
+    def __init__(self, case: BenchCase, device: str, threads: int) -> None:
+        super().__init__(device, threads)
         self.loop = LOOPS[case.work](*prepare(replace(case, precision="fp32"), device))
-        self.loader: Iterator[list[Loaded]] = iter(())
-        self.inputs: list[Loaded] = []
+        self.loader: Iterator[list[LoadedViews]] = iter(())
+        self.inputs: list[LoadedViews] = []
         self.steps, self.waited = 0, 0.0
 
     def split_cores(self, workers: int, threads: int) -> None:
-        """Start a new loader, and take what it fetched while starting, which no step has paid for."""
-        self.close()
+        """Start a new loader, and discard the batches that it prefetched, so that no timed step gets them for free."""
+        self.stop_loader()
         torch.set_num_threads(threads)
         self.loader, self.workers = start_loader(self.loop.batches, workers, self.device.type == "cuda"), workers
         for _ in range(max(1, 2 * workers)):
@@ -161,13 +131,16 @@ class Plain(Side):
         finally:
             self._let_workers_run(False)
 
-    def close(self) -> None:
+    def stop_loader(self) -> None:
         self._let_workers_run(True)
         self.loader = iter(())  # a DataLoader's iterator ends its workers when it is dropped
 
     def _let_workers_run(self, running: bool) -> None:
         if gate := self.loop.batches.gate:
-            gate.open() if running else gate.shut()
+            if running:
+                gate.open()
+            else:
+                gate.shut()
 
 
 def _peak_resident_bytes(finished: Event) -> int:
@@ -176,21 +149,3 @@ def _peak_resident_bytes(finished: Event) -> int:
     while not finished.wait(_MEMORY_SAMPLE_SECONDS):
         peak = max(peak, own.memory_info().rss)
     return peak
-
-
-def serve(name: str, case: Case, device: str, cores: int) -> None:
-    """Answer each line of the standard input, which is a method's name and its arguments, until it closes."""
-    torch.set_num_threads(cores)
-    side = {"kit": Kit, "plain": Plain}[name](case, device)
-    try:
-        print(REPLY + "null", flush=True)
-        for line in sys.stdin:
-            method, *arguments = json.loads(line)
-            print(REPLY + json.dumps(getattr(side, method)(*arguments)), flush=True)
-    finally:
-        side.close()
-
-
-if __name__ == "__main__":
-    side_name, fields, device_name, core_count = json.loads(sys.argv[1])
-    serve(side_name, Case(**fields), device_name, core_count)

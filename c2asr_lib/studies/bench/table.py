@@ -7,7 +7,7 @@ _COLUMNS = (
     *("Step", "Shape", "Plain (ms)", "Kit (ms)", "Speed-up"),
     *("Plain peak (MB)", "Kit peak (MB)", "Share of matrix rate", "Plain workers, threads"),
 )
-_BUSY_FROM = 0.2  # of the processor, used while both sides were idle
+_BUSY_FROM = 0.2  # the share of the processor that was in use while both sides were idle
 
 
 def as_markdown(record: dict[str, Any]) -> str:

@@ -9,14 +9,14 @@ from ...methods import find_method
 from ...support.hardware import generator
 from ...training.loop import build_learner
 from ...training.resolve import configure
-from .cases import Case
+from .cases import BenchCase
 
 _STORED_SHAPES = {"digits_fashion": (1, 28, 28), "cifar10": (3, 32, 32), "cifar100": (3, 32, 32)}
 _BATCHES_PER_TASK = 10
 
 
-def prepare(case: Case, device: str) -> tuple[Any, Batch]:
-    """The case's learner, which has just begun the task after `case.past_tasks`, and that task's images."""
+def prepare(case: BenchCase, device: str) -> tuple[Any, Batch]:
+    """A learner that has begun a new task after `case.past_tasks` earlier ones, and the new task's images."""
     method = "c2asr" if case.work == "stability" else case.work
     config = configure(method, case.preset, case.changes | {"device": device, "precision": case.precision})
     dataset, groups = find_dataset(config), tuple(map(tuple, split_classes(config)))

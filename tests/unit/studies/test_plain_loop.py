@@ -12,9 +12,10 @@ from c2asr_lib.data import Augment, load_stream
 from c2asr_lib.studies.bench import loading
 from c2asr_lib.studies.bench.cases import CASES
 from c2asr_lib.studies.bench.plain import LOOPS
-from c2asr_lib.studies.bench.sides import Kit, Plain
+from c2asr_lib.studies.bench.sides import KitSide, PlainSide
 from c2asr_lib.studies.bench.workload import prepare
 
+THREADS = torch.get_num_threads()
 SMALL = {"width": 2, "projector_dim": 16, "image_size": 16, "batch_size": 8}
 OWN = {
     "c2asr": {"discriminator_hidden": 8, "batch_size": 20},
@@ -30,7 +31,7 @@ def small(name):
 
 def twins(name):
     """The kit's side, and a second learner with the same state and its plain loop. No two teachers are alike."""
-    kit, (learner, data) = Kit(small(name), "cpu"), prepare(small(name), "cpu")
+    kit, (learner, data) = KitSide(small(name), "cpu", THREADS), prepare(small(name), "cpu")
     for weight in kit.learner.parameters():
         weight.data += 0.05 * torch.randn_like(weight)
     learner.load_state_dict(kit.learner.state_dict())
@@ -130,7 +131,7 @@ def test_each_teacher_is_given_rows_of_its_own_task():
 
 @pytest.mark.parametrize("name", ["lesson", "paper-bf16", "teachers-4", "stability", "dualnet"])
 def test_it_keeps_pytorchs_defaults(name):
-    plain, seen = Plain(small(name), "cpu"), []
+    plain, seen = PlainSide(small(name), "cpu", THREADS), []
 
     def note(module, inputs, output):
         if isinstance(module, nn.Conv2d):
@@ -156,8 +157,8 @@ def test_its_views_are_distributed_as_the_kits(name):
     image = torch.linspace(40, 160, side) * torch.tensor([1.0, 0.6, 0.3])[:channels, None, None].expand(-1, side, 1)
     image[:, : side // 4, : side // 4] = 230
     images = image.to(torch.uint8)[None]
-    draw = loading.Draw([([0], 1)], loading.random_view(augments[0]), views=400)
-    [(theirs, _)] = next(iter(loading.Batches(images, [draw])))
+    draw = loading.InputRecipe([([0], 1)], loading.random_view(augments[0]), views=400)
+    [(theirs, _)] = next(iter(loading.StepInputs(images, [draw])))
 
     def measures(views):
         views = views * torch.tensor(augments[0].std)[:, None, None] + torch.tensor(augments[0].mean)[:, None, None]
@@ -174,14 +175,14 @@ def test_its_views_are_distributed_as_the_kits(name):
 def test_its_whole_view_is_the_kits():
     learner, data = prepare(small("dualnet"), "cpu")
     augment = learner.objective.augment
-    draw = loading.Draw([(range(4), 4)], loading.whole_view(augment), views=1)
-    [((views,), rows)] = next(iter(loading.Batches(data.images, [draw])))
+    draw = loading.InputRecipe([(range(4), 4)], loading.whole_view(augment), views=1)
+    [((views,), rows)] = next(iter(loading.StepInputs(data.images, [draw])))
     torch.testing.assert_close(views, augment.plain(data.images[rows]), rtol=0, atol=0.02)  # a grey level is 0.016
 
 
 @pytest.mark.parametrize("name", ["lesson", "teachers-4", "stability", "dualnet"])
 def test_its_dataset_survives_the_pickling_of_spawn(name):
-    batches = Plain(small(name), "cpu").loop.batches
+    batches = PlainSide(small(name), "cpu", THREADS).loop.batches
     copy = pickle.loads(pickle.dumps(batches))
     assert [views.shape for views, _ in next(iter(copy))] == [views.shape for views, _ in next(iter(batches))]
 
