@@ -1,8 +1,8 @@
-"""A run's losses, diagnostics and accuracies as TensorBoard curves. TensorBoard is imported only when they are."""
+"""A run's losses, diagnostics and accuracies as TensorBoard curves."""
 
 import math
-import time
-from collections.abc import Mapping
+import threading
+from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -12,58 +12,60 @@ from .loop import Event, StepCounter
 
 CURVES_FOLDER = "tensorboard"
 
-_FILES = "events.out.tfevents.*.c2asr"
+_SUFFIX = ".c2asr"  # tells the kit's event files from any that the user keeps beside them
 _POINTS = 2000  # the most in a curve of per-step values
 
 
 def erase_curves(folder: Path) -> None:
-    for path in (folder / CURVES_FOLDER).glob(_FILES):
+    for path in (folder / CURVES_FOLDER).glob(f"events.out.tfevents.*{_SUFFIX}"):
         path.unlink()
 
 
 class Curves:
-    """Each sitting adds a file. A resumed run repeats the steps since its last save, but not their points."""
+    """Writes one event file each time that the run is started or resumed. Close it when the run ends."""
 
     def __init__(self, folder: Path, counter: StepCounter) -> None:
-        from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
-
-        self._counter, self._stride = counter, math.ceil(counter.total / _POINTS)
-        self._latest: dict[str, int] = {}  # the last step of each curve
-        for path in sorted((folder / CURVES_FOLDER).glob(_FILES)):
-            for event in LegacyEventFileLoader(str(path)).Load():
-                self._latest |= {value.tag: event.step for value in event.summary.value}
-        self._path: Path | None = folder / CURVES_FOLDER / _FILES.replace("*", str(time.time_ns()))
-        self._write(file_version="brain.Event:2")
+        self._folder, self._counter = folder / CURVES_FOLDER, counter
+        self._stride = math.ceil(counter.total / _POINTS)
+        self._writer: Any = None
+        self._usual_hook, threading.excepthook = threading.excepthook, self._on_thread_error
 
     def update(self, event: Event) -> None:
-        loop_state, step = event.loop_state, self._counter.done(event.loop_state)
+        step = self._counter.done(event.loop_state)
+        points = self._points(event, step)
+        try:
+            if event.kind == "started":
+                from torch.utils.tensorboard import SummaryWriter  # slow to import
+
+                # After a crash, the steps since the last save are taken again. TensorBoard drops their old points.
+                self._writer = SummaryWriter(str(self._folder), purge_step=step + 1, filename_suffix=_SUFFIX)
+            for tag, value in points.items():
+                if self._writer and value is not None:
+                    self._writer.add_scalar(tag, value, step)
+        except Exception as error:  # not only OSError: where TensorFlow is installed, TensorBoard raises its errors
+            notice(f"Cannot write to {self._folder}: {error}. The run goes on without curves.")
+            self._writer = None
+
+    def close(self) -> None:
+        if self._writer:
+            with suppress(Exception):
+                self._writer.close()
+        threading.excepthook = self._usual_hook
+
+    def _points(self, event: Event, step: int) -> dict[str, Any]:
+        loop_state = event.loop_state
         if event.kind == "step" and step % self._stride == 0:
-            self._add(step, {f"train/{name}": value.item() for name, value in event.terms.items()})
-        elif event.kind == "epoch":
-            self._add(step, {"accuracy/held_out": loop_state.history[-1].get("held_out_accuracy")})
-        elif event.kind == "scored":
+            return {f"train/{name}": value.item() for name, value in event.terms.items()}
+        if event.kind == "epoch":
+            return {"accuracy/held_out": loop_state.history[-1].get("held_out_accuracy")}
+        if event.kind == "scored":
             seen = [score for score in loop_state.matrix[-1] if score is not None]
             scores = {f"accuracy/task_{task}": score for task, score in enumerate(seen, start=1)}
             summaries = {"accuracy/mean": fmean(seen), "accuracy/all_classes": loop_state.all_classes}
-            self._add(step, {**scores, **summaries, "spread": event.spread})
+            return {**scores, **summaries, "spread": event.spread}
+        return {}
 
-    def _add(self, step: int, values: Mapping[str, float | None]) -> None:
-        new = {tag: value for tag, value in values.items() if value is not None and step > self._latest.get(tag, 0)}
-        if new:
-            points = [{"tag": tag, "simple_value": float(value)} for tag, value in new.items()]
-            self._write(step=step, summary={"value": points})
-
-    def _write(self, **content: Any) -> None:
-        """At once, where SummaryWriter's thread would lose points to a kill and print a traceback on a full disk."""
-        from tensorboard.compat.proto import event_pb2
-        from tensorboard.summary.writer.record_writer import RecordWriter
-
-        if self._path is None:
-            return
-        try:
-            self._path.parent.mkdir(exist_ok=True)
-            with self._path.open("ab") as file:
-                RecordWriter(file).write(event_pb2.Event(wall_time=time.time(), **content).SerializeToString())
-        except OSError as error:
-            notice(f"Cannot write to {self._path.parent}: {error.strerror}. The run goes on without curves.")
-            self._path = None
+    def _on_thread_error(self, failure: threading.ExceptHookArgs) -> None:
+        """On a full disk the writer's thread would print a traceback. `update` gets the same error and reports it."""
+        if not type(failure.thread).__module__.startswith("tensorboard."):
+            self._usual_hook(failure)

@@ -114,6 +114,9 @@ def _train(
         except (KitError, Paused) as ending:
             progress.record(str(ending))
             raise
+        finally:
+            if curves:
+                curves.close()
     if writer and (earlier := writer.start.loop_state.earlier_environments):
         environment = environment | {"earlier": earlier}
     result = replace(result, environment=environment, encoder=encoder_of(result.learner, stream.tasks))

@@ -1,15 +1,20 @@
 """Stopping `c2asr run` by a signal, and watching it."""
 
+import errno
 import io
+import itertools
 import re
 import signal
 import sys
+import threading
 from types import SimpleNamespace
 
 import pytest
 import torch
 from resume_helpers import BRIEF_FLAGS, outcome, pause, run
-from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+from tensorboard.compat.tensorflow_stub.io import gfile
+from tensorboard.util.tensor_util import make_ndarray
 
 import c2asr_lib as cl
 from c2asr_lib import cli
@@ -143,14 +148,32 @@ def test_a_log_or_curves_that_cannot_be_written_do_not_cost_the_run(whole, tmp_p
     assert outcome(tmp_path) == outcome(whole)
 
 
+@pytest.mark.parametrize("room", [0, 3], ids=["from the start", "midway"])
+def test_a_full_disk_under_the_curves_gives_one_notice_and_no_traceback(room, whole, tmp_path, monkeypatch, caplog):
+    writes, tracebacks = itertools.count(), []
+
+    def write(*arguments, real=gfile.GFile.write):
+        if next(writes) >= room:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        real(*arguments)
+
+    monkeypatch.setattr(gfile.GFile, "write", write)
+    monkeypatch.setattr(threading, "excepthook", tracebacks.append)
+    run("finetune", tmp_path, tensorboard=True)
+    (message,) = caplog.messages
+    assert message.endswith("No space left on device. The run goes on without curves.")
+    assert tracebacks == []
+    assert threading.excepthook == tracebacks.append
+    assert outcome(tmp_path) == outcome(whole)
+
+
 def curves(folder):
-    """Every point in every file, with none of the purging that TensorBoard's own readers do."""
-    points = {}
-    for path in sorted((folder / "tensorboard").iterdir()):
-        for event in LegacyEventFileLoader(str(path)).Load():
-            for value in event.summary.value:
-                points.setdefault(value.tag, []).append((event.step, value.simple_value))
-    return points
+    """The points of each curve, as TensorBoard reads them."""
+    reader = EventAccumulator(str(folder / "tensorboard"), size_guidance={"tensors": 0}).Reload()
+    return {
+        tag: [(point.step, make_ndarray(point.tensor_proto).item()) for point in reader.Tensors(tag)]
+        for tag in reader.Tags()["tensors"]
+    }
 
 
 def test_the_curves_agree_with_the_result(tmp_path):
@@ -173,6 +196,7 @@ def test_steps_that_are_repeated_after_a_crash_are_drawn_once(whole, tmp_path):
         assert command(tmp_path, "--tensorboard") == 130
     (path,) = (tmp_path / "tensorboard").iterdir()
     path.write_bytes(path.read_bytes()[:-5])  # cut off in its last point
+    path.rename(path.with_name("events.out.tfevents.0.c2asr"))  # files are ordered by the second in which they began
     assert command(tmp_path, "--tensorboard") == 0
     assert curves(tmp_path) == curves(whole)
 
