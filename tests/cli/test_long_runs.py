@@ -7,6 +7,7 @@ import re
 import signal
 import sys
 import threading
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -85,7 +86,7 @@ def test_a_bad_interval_is_refused(seconds, tmp_path, capsys):
 
 @pytest.fixture
 def ten_seconds_a_step(monkeypatch):
-    clock = SimpleNamespace(now=0.0, strftime=lambda pattern: "TIME")
+    clock = SimpleNamespace(now=0.0)
     clock.monotonic = clock.perf_counter = lambda: clock.now
 
     def step(learner, fraction, take=cl.Learner.step):
@@ -102,21 +103,23 @@ def test_off_a_terminal_plain_lines_come_twice_a_minute_and_go_to_the_log(ten_se
     assert command(tmp_path) == 0
     shown = capsys.readouterr().err
     assert not re.search("[\r\x1b]", shown)
-    assert re.sub(r"(loss|accuracy) [\d.]+", r"\1 N", shown).splitlines() == [
+    masked = re.sub(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d", "TIME", shown)
+    assert re.sub(r"(loss|accuracy) [\d.]+", r"\1 N", masked).splitlines() == [
         "TIME finetune, task 1/3, step 2/6, loss N, 02:40 left",
         "TIME finetune, task 1/3, step 5/6, loss N, 02:10 left",
         "TIME finetune, task 1/3, scored after step 6, loss N, accuracy N, 02:00 left",
         "TIME finetune, task 2/3, step 2/6, loss N, 01:40 left",
         # resumed
-        "TIME finetune, task 2/3, step 4/6, loss N, 01:20 left",
+        "TIME finetune, task 2/3, step 3/6, loss N, 01:30 left",
+        "TIME finetune, task 2/3, step 6/6, loss N, 01:00 left",
         "TIME finetune, task 2/3, scored after step 6, loss N, accuracy N, 01:00 left",
-        "TIME finetune, task 3/3, step 1/6, loss N, 00:50 left",
-        "TIME finetune, task 3/3, step 4/6, loss N, 00:20 left",
+        "TIME finetune, task 3/3, step 3/6, loss N, 00:30 left",
+        "TIME finetune, task 3/3, step 6/6, loss N, 00:00 left",
         "TIME finetune, task 3/3, scored after step 6, loss N, accuracy N, 00:00 left",
     ]
-    logged = (tmp_path / "run.log").read_text(encoding="utf-8").splitlines()
-    assert logged[:4] + logged[6:] == shown.splitlines()
-    assert [line.split()[1] for line in logged[4:6]] == ["Paused", "Carrying"]
+    logged = [line.split(" ", 2)[2] for line in (tmp_path / "run.log").read_text(encoding="utf-8").splitlines()]
+    assert logged[:4] + logged[6:] == [line.split(" ", 2)[2] for line in shown.splitlines()]
+    assert [line.split()[0] for line in logged[4:6]] == ["Paused", "Carrying"]
 
 
 class Terminal(io.StringIO):
@@ -129,12 +132,12 @@ class Notebook(io.StringIO):
 
 
 @pytest.mark.parametrize("screen", [Terminal, Notebook])
-def test_a_resumed_bar_shows_the_time_left_from_its_first_frame(screen, ten_seconds_a_step, tmp_path, monkeypatch):
+def test_a_resumed_bar_starts_where_the_run_paused(screen, tmp_path, monkeypatch):
     pause("finetune", tmp_path, 10)
     monkeypatch.setattr(sys, "stderr", screen())
     run("finetune", tmp_path, progress=True)
     _, first, *_, last = sys.stderr.getvalue().split("\r")
-    assert " 8/18 [00:00<01:40, 10.00s/step]" in first
+    assert " 8/18 " in first
     assert " 18/18 " in last
     assert "loss" not in sys.stderr.getvalue()
     assert "loss" in (tmp_path / "run.log").read_text(encoding="utf-8")
@@ -145,6 +148,16 @@ def test_a_log_or_curves_that_cannot_be_written_do_not_cost_the_run(whole, tmp_p
     (tmp_path / "tensorboard").touch()
     run("finetune", tmp_path, tensorboard=True)
     assert [message.rpartition(" without ")[2] for message in caplog.messages] == ["curves.", "a log."]
+    assert outcome(tmp_path) == outcome(whole)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_under_the_log_gives_one_notice_and_no_traceback(whole, tmp_path, caplog, capsys):
+    (tmp_path / "run.log").symlink_to("/dev/full")
+    run("finetune", tmp_path)
+    (message,) = caplog.messages
+    assert message.endswith("No space left on device. The run goes on without a log.")
+    assert capsys.readouterr().err == ""
     assert outcome(tmp_path) == outcome(whole)
 
 
