@@ -1,5 +1,6 @@
 """What a folder or a CSV file says that there is, before any image is opened."""
 
+import os
 import re
 import unicodedata
 from collections import Counter
@@ -67,6 +68,15 @@ class Listing:
                     "Add more, or remove the class."
                 )
         return problems
+
+
+def stamp_of(path: str) -> tuple[int, ...] | None:
+    """Changes whenever the file or folder does. A copying tool can restore the first time, but not the second."""
+    try:
+        status = os.stat(path)  # noqa: PTH116 (a Path for each image would double the time)
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_ino, status.st_size
 
 
 def is_hidden(name: str) -> bool:

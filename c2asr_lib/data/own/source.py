@@ -11,7 +11,7 @@ from ...errors import KitError
 from ...support.text import printable
 from .folders import list_folder
 from .listed import list_table
-from .listing import Listing, is_picture
+from .listing import Listing, is_picture, stamp_of
 
 _ADVICE = {
     (".xlsx", ".xlsm", ".xls", ".ods", ".numbers"): "a spreadsheet. Save it as CSV UTF-8, and give that file",
@@ -30,22 +30,22 @@ _remembered: dict[Path, tuple[Outline, dict[str, object]]] = {}
 
 
 def list_source(path: Path) -> Listing:
-    """Always from the disk."""
+    """Read the listing from the disk, and remember its outline with the stamps of its folders or its CSV file."""
     _remembered.pop(path, None)
     started = time.time_ns()
     listing = list_folder(path) if os.path.isdir(path) else _list_file(path)  # noqa: PTH112 (Path.is_dir can raise)
     listing.settle()
-    stamps = {name: _stamp(name) for name in listing.watched}
-    # A second change within one tick of the first would leave no trace, so a fresh change is not trusted.
+    stamps = {name: stamp_of(name) for name in listing.watched}
+    # Two changes within one tick of the clock give the same stamp, so what has just changed is not remembered.
     if not listing.problems and all(stamp and max(stamp[:2]) < started - _CLOCK_TICK_NS for stamp in stamps.values()):
         _remembered[path] = _outline(listing), dict(stamps)
     return listing
 
 
 def outline_of(path: Path) -> Outline:
-    """Settings ask for this many times. While nothing changes, it costs one `stat` for each folder."""
+    """This is called several times for every run. While nothing changes, it costs one `stat` for each folder."""
     outline, stamps = _remembered.get(path, (None, {}))
-    if outline and all(_stamp(name) == stamp for name, stamp in stamps.items()):
+    if outline and all(stamp_of(name) == stamp for name, stamp in stamps.items()):
         return outline
     listing = list_source(path)
     if listing.problems:
@@ -70,11 +70,3 @@ def _list_file(path: Path) -> Listing:
 def _outline(listing: Listing) -> Outline:
     sizes = Counter(entry.label for entry in listing.entries if entry.split == "train")
     return Outline(tuple(listing.classes), frozenset(listing.splits), median_low(sizes.values()))
-
-
-def _stamp(name: str) -> tuple[int, ...] | None:
-    try:
-        status = Path(name).stat()
-    except OSError:
-        return None
-    return status.st_mtime_ns, status.st_ctime_ns, status.st_ino, status.st_size

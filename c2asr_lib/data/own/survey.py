@@ -15,7 +15,7 @@ from ...support.hardware import derive_seed
 from ...support.text import counted, printable
 from ..batch import Batch, Splits
 from ..sources.decoded import batch_of
-from .cache import Decoded, decode_entries
+from .cache import Pixels, decode_entries
 from .listing import Listing
 from .source import list_source, refusal
 
@@ -47,29 +47,29 @@ class Survey:
 def survey_of(config: Config) -> Survey:
     source = Path(config.dataset)
     listing = list_source(source)
-    entries, decoded = listing.entries, Decoded(np.empty((0, 0, 0, 3), np.uint8), [], {})
+    entries, pixels = listing.entries, Pixels(np.empty((0, 0, 0, 3), np.uint8), [], {})
     if entries:
-        decoded = decode_entries(source, entries, config.image_size)
-    good = [row for row in range(len(entries)) if row not in decoded.faults]
+        pixels = decode_entries(source, entries, config.image_size)
+    good = [row for row in range(len(entries)) if row not in pixels.faults]
 
     rows: dict[str, dict[str, list[int]]] = {name: {"train": [], "valid": [], "test": []} for name in listing.classes}
     for row in good:
         rows[entries[row].label][entries[row].split].append(row)
     if listing.splits == {"train"}:
-        copies = Counter(decoded.checksums[row] for row in good)
+        copies = Counter(pixels.checksums[row] for row in good)
         for splits in rows.values():
             pool = splits["train"]
-            chosen = held_out([copies[decoded.checksums[row]] == 1 for row in pool], config.test_fraction)
+            chosen = held_out([copies[pixels.checksums[row]] == 1 for row in pool], config.test_fraction)
             splits["test"] = [pool[position] for position in sorted(chosen)]
             splits["train"] = [row for position, row in enumerate(pool) if position not in chosen]
 
     return Survey(
         rows,
         listing.splits,
-        decoded.array,
+        pixels.array,
         problems=listing.problems or listing.shortfalls(entries[row] for row in good),
-        bad_files=listing.bad_files + [f"{entries[row].name}: {fault}" for row, fault in decoded.faults.items()],
-        notes=[*_describe(rows, decoded), *listing.notes, *_doubts(listing, config)] if good else [],
+        bad_files=listing.bad_files + [f"{entries[row].name}: {fault}" for row, fault in pixels.faults.items()],
+        notes=[*_describe(rows, pixels), *listing.notes, *_doubts(listing, config)] if good else [],
         remarks=listing.remarks,
     )
 
@@ -107,14 +107,14 @@ def held_out(unique: Sequence[bool], fraction: float) -> set[int]:
     return chosen
 
 
-def _describe(rows: dict[str, dict[str, list[int]]], decoded: Decoded) -> list[str]:
+def _describe(rows: dict[str, dict[str, list[int]]], pixels: Pixels) -> list[str]:
     """Reports keep runs apart whose notes differ, so the checksum stops a mean over changed images."""
-    content = [[[decoded.checksums[row] for row in part] for part in splits.values()] for splits in rows.values()]
+    content = [[[pixels.checksums[row] for row in part] for part in splits.values()] for splits in rows.values()]
     train, valid, test = ([checksum for part in split for checksum in part] for split in zip(*content, strict=True))
     digest = hashlib.sha256(repr(content).encode()).hexdigest()[:8]
     notes = [
         f"The dataset has {counted(len(rows), 'class')}, with {len(train):,} training and {len(test):,} test images, "
-        f"stored at {decoded.array.shape[1]} pixels. Their checksum is {digest}."
+        f"stored at {pixels.array.shape[1]} pixels. Their checksum is {digest}."
     ]
     trained = set(train)
     if leaked := sum(checksum in trained for checksum in (*valid, *test)):

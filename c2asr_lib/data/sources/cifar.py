@@ -8,7 +8,8 @@ import torch
 from ...errors import KitError
 from ...support.limits import check_memory
 from ..batch import Batch, Splits
-from .download import Archive, default_data_dir, fetch_unpacked
+from .decoded import default_data_dir
+from .download import Archive, fetch_unpacked
 from .pickles import read_plain_pickle
 from .reading import checked_labels, not_found, reading, size_notes
 

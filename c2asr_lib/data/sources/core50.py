@@ -15,7 +15,7 @@ import numpy as np
 from ...errors import KitError
 from ...support.limits import check_archive
 from ..batch import Splits
-from .decoded import Contents, batch_of, decode_files, decode_once
+from .decoded import Contents, batch_of, decode_files, decode_once, fingerprint
 from .decoder import longer_side
 from .dualnet_lists import listed_rows
 from .pickles import read_plain_list
@@ -132,7 +132,8 @@ def _open_npz(path: Path, count: int) -> np.ndarray:
             if entry.file_size != start + math.prod(shape):
                 raise ValueError("its array is not as long as its header says")
             if entry.compress_type != zipfile.ZIP_STORED:
-                return decode_once("core50", [path], lambda: Contents(count, shape[1], _frames(path, member, shape)))[0]
+                contents = Contents(count, shape[1], _frames(path, member, shape))
+                return decode_once("core50", fingerprint([path]), lambda: contents)[0]
     with path.open("rb") as file:
         # A member follows its local header: 30 bytes, which end with the lengths of the two fields after them.
         file.seek(entry.header_offset + 26)
@@ -170,4 +171,4 @@ def _decode_tree(tree: Path) -> tuple[np.ndarray, list[str]]:
             size = min(SIZE, longer_side(paths[0]))
         return Contents(len(paths), size, decode_files(paths, size))
 
-    return decode_once("core50", paths, open_up)[0], ["/".join(path.parts[-3:]) for path in paths]
+    return decode_once("core50", fingerprint(paths), open_up)[0], ["/".join(path.parts[-3:]) for path in paths]

@@ -1,4 +1,4 @@
-"""Decoding a dataset's images once, into a memory-mapped array in the user's cache."""
+"""The user's cache folder, and decoding a dataset's images once into a memory-mapped array there."""
 
 import hashlib
 import json
@@ -14,21 +14,22 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from filelock import FileLock
+from platformdirs import user_cache_path
 from tqdm import tqdm
 
 from ...errors import KitError
-from ...support.files import write_atomically
+from ...support.files import atomic_file, remove_partial_files, writable_folder, write_atomically
+from ...support.locks import waiting_for
 from ..batch import Batch
 from ..on_disk import ImagesOnDisk
 from .decoder import decode_plainly, strict_pillow
-from .download import CACHE_ADVICE, cache_folder
 from .reading import reading
 
 T = TypeVar("T")
 R = TypeVar("R")
-Cached = tuple[np.ndarray, Any]
+Cached = tuple[np.ndarray, dict[str, Any]]  # a read-only uint8 [N, size, size, 3] array, and its facts
 
+MOVE_THE_CACHE = "The environment variable C2ASR_CACHE_DIR moves the cache to another folder."
 _FORMAT = 1  # raise it when the same files would decode to other pixels or facts
 _THREADS = min(8, os.cpu_count() or 1)
 _IMAGES_IN_FLIGHT = 256
@@ -37,62 +38,56 @@ _BAR_DELAY_SECONDS = 1
 
 @dataclass(frozen=True)
 class Contents:
+    """What is to be stored. The facts are saved as JSON after the last image, so decoding may add to them."""
+
     count: int
     size: int
     images: Iterable[np.ndarray]  # each uint8 [size, size, 3]; lazy, since all together may not fit in memory
-    facts: dict[str, Any] = field(
-        default_factory=dict
-    )  # what else is slow to find out; saved as JSON after the last image
+    facts: dict[str, Any] = field(default_factory=dict)  # anything else that is slow to find out
 
 
-def decode_once(name: str, sources: Sequence[Path], open_up: Callable[[], Contents]) -> Cached:
-    """A read-only uint8 [N, size, size, 3] array, and its facts. `open_up` runs only if `sources` are new."""
-    return _load_or_store(name, cache_folder("decoded") / f"{name}-{_fingerprint(sources)}.rgb", open_up)
+def default_data_dir() -> Path:
+    """The user's cache. It can be moved, because a home folder on a cluster seldom has room for datasets."""
+    return Path(os.environ.get("C2ASR_CACHE_DIR") or user_cache_path("c2asr", appauthor=False)).expanduser()
 
 
-def decode_latest(name: str, key: str, open_up: Callable[[Cached | None], Contents]) -> Cached:
-    """For images that change often: `open_up` may draw on the entry under an earlier key, which is then deleted."""
-    path = cache_folder("decoded") / f"{name}-{key}.rgb"
-    earlier: list[Path] = []
+def decode_once(name: str, key: bytes, open_up: Callable[[], Contents], *, keep_older: bool = True) -> Cached:
+    """The images stored under this name and key. If there are none, one job calls `open_up` while the others wait.
 
-    def open_up_with_earlier() -> Contents:
-        earlier.extend(other for other in path.parent.glob(f"{name}-*.rgb") if other != path)
-        return open_up(next(filter(None, map(_load, earlier)), None))
+    `key` must change whenever the source files do. Unless `keep_older`, the name's earlier entries are then deleted.
+    """
+    digest = hashlib.sha256(bytes([_FORMAT]) + key).hexdigest()[:16]
+    try:
+        path = writable_folder(default_data_dir() / "decoded") / f"{name}-{digest}.rgb"
+    except KitError as error:
+        raise KitError(f"{error} {MOVE_THE_CACHE}") from None
+    if ready := _load(path):
+        return ready
+    with waiting_for(path.with_name(f"{name}.lock"), MOVE_THE_CACHE), strict_pillow():
+        if ready := _load(path):
+            return ready
+        if not keep_older:
+            for older in [*path.parent.glob(f"{name}-*"), *path.parent.glob(f".{name}-*.part")]:
+                with suppress(OSError):  # Windows keeps a file that a job has mapped; elsewhere the job keeps its map
+                    older.unlink()
+        _store(open_up(), path)
+        if ready := _load(path):
+            return ready
+    raise KitError(f"Cannot map {path} into memory. {MOVE_THE_CACHE}")
 
-    ready = _load_or_store("images", path, open_up_with_earlier)
-    for other in earlier:
-        with suppress(OSError):  # Windows keeps a file that a job has mapped; elsewhere that job keeps its pixels
-            for suffix in (".rgb", ".json", ".lock"):
-                other.with_suffix(suffix).unlink()
-    return ready
 
-
-def counting(activity: str, images: int) -> tqdm:
-    """A progress bar on stderr, which quick work never shows."""
-    return tqdm(total=images, desc=activity, unit="image", ncols=100, delay=_BAR_DELAY_SECONDS, leave=False)
-
-
-def _load_or_store(name: str, path: Path, open_up: Callable[[], Contents]) -> Cached:
-    if not (ready := _load(path)):
-        # The operating system drops this lock when its holder dies, so a dead job blocks no one.
-        with FileLock(path.with_suffix(".lock")), strict_pillow():
-            if not (ready := _load(path)):
-                _store(name, open_up(), path)
-                ready = _load(path)
-    if not ready:
-        raise KitError(f"Cannot map {path} into memory. {CACHE_ADVICE}")
-    return ready
+def fingerprint(paths: Sequence[Path]) -> bytes:
+    """A key for a benchmark's files. Only the end of each path counts, so a dataset that is moved keeps its key."""
+    facts = []
+    for path in paths:
+        with reading(path):
+            status = path.stat()
+        facts.append(ascii((path.parent.name, path.name, status.st_size, status.st_mtime_ns)))
+    return "".join(facts).encode()
 
 
 def batch_of(array: np.ndarray, rows: Sequence[int] | np.ndarray, labels: Sequence[int] | np.ndarray) -> Batch:
     return Batch(ImagesOnDisk(array, torch.tensor(rows, dtype=torch.int64)), torch.tensor(labels, dtype=torch.int64))
-
-
-def in_parallel(decode: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-    """Threads are enough, because Pillow releases the GIL. Going by chunks keeps a slow disk from filling memory."""
-    with ThreadPoolExecutor(_THREADS) as pool:
-        for start in range(0, len(items), _IMAGES_IN_FLIGHT):
-            yield from pool.map(decode, items[start : start + _IMAGES_IN_FLIGHT])
 
 
 def decode_files(
@@ -102,14 +97,16 @@ def decode_files(
     return in_parallel(lambda path: decode_plainly(path, size, read), paths)
 
 
-def _fingerprint(sources: Sequence[Path]) -> str:
-    """Only the end of each path counts, so that a dataset can be moved without being decoded again."""
-    digest = hashlib.sha256(bytes([_FORMAT]))
-    for path in sources:
-        with reading(path):
-            status = path.stat()
-        digest.update(ascii((path.parent.name, path.name, status.st_size, status.st_mtime_ns)).encode())
-    return digest.hexdigest()[:16]
+def in_parallel(decode: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """Threads are enough, because Pillow releases the GIL. Going by chunks keeps a slow disk from filling memory."""
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for start in range(0, len(items), _IMAGES_IN_FLIGHT):
+            yield from pool.map(decode, items[start : start + _IMAGES_IN_FLIGHT])
+
+
+def progress_bar(images: Iterable[T], activity: str, count: int) -> Iterable[T]:
+    """The bar is drawn on stderr, and only if the work is slow."""
+    return tqdm(images, activity, count, unit="image", ncols=100, delay=_BAR_DELAY_SECONDS, leave=False)
 
 
 def _load(path: Path) -> Cached | None:
@@ -117,31 +114,24 @@ def _load(path: Path) -> Cached | None:
     try:
         record = json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))
         return np.memmap(path, np.uint8, "r", shape=tuple(record["shape"])), record["facts"]
-    except (OSError, ValueError, KeyError, TypeError):
+    except (OSError, ValueError):
         return None
 
 
-def _store(name: str, contents: Contents, path: Path) -> None:
-    shape = (contents.count, contents.size, contents.size, 3)
-    partial = path.with_suffix(".part")
+def _store(contents: Contents, path: Path) -> None:
+    shape, advice = (contents.count, contents.size, contents.size, 3), f"Make room there. {MOVE_THE_CACHE}"
     try:
-        partial.unlink(missing_ok=True)  # a killed job's
+        remove_partial_files(path)
         needed, free = math.prod(shape), shutil.disk_usage(path.parent).free
         if needed > free:
             raise KitError(
-                f"Decoding {name} needs {needed / 1e6:,.0f} MB in {path.parent}, which has {free / 1e6:,.0f} MB free. "
-                + CACHE_ADVICE
+                f"The decoded images need {needed / 1e6:,.0f} MB in {path.parent}, which has {free / 1e6:,.0f} MB "
+                f"free. {advice}"
             )
-        # Plain writes: on a full disk they raise an error, where writing through a map kills the process.
-        with partial.open("wb") as file, counting(f"Decoding {name}", contents.count) as bar:
-            for image in contents.images:
+        # On a full disk a plain write raises an error, whereas writing through a map would kill the process.
+        with atomic_file(path) as file:
+            for image in progress_bar(contents.images, "Decoding images", contents.count):
                 file.write(image.tobytes())
-                bar.update()
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
         write_atomically(path.with_suffix(".json"), json.dumps({"shape": shape, "facts": contents.facts}))
     except OSError as error:
-        raise KitError(f"Cannot write the decoded images to {path.parent}: {error.strerror}. {CACHE_ADVICE}") from None
-    finally:
-        partial.unlink(missing_ok=True)
+        raise KitError(f"Cannot write the decoded images to {path.parent}: {error.strerror}. {advice}") from None

@@ -1,6 +1,5 @@
 """Fetching published files. Each is checked against its MD5, and one job prepares it while the others wait."""
 
-import os
 import shutil
 import tarfile
 from collections.abc import Iterator
@@ -9,14 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pooch
-from filelock import FileLock
-from platformdirs import user_cache_path
 
 from ...errors import KitError
 from ...support.files import atomic_file, writable_folder
+from ...support.locks import waiting_for
+from .decoded import MOVE_THE_CACHE
 from .reading import reading
 
-CACHE_ADVICE = "Make room there, or set the environment variable C2ASR_CACHE_DIR to another folder."
 _TIMEOUT_SECONDS, _RETRIES, _CHUNK_BYTES = 30, 2, 2**16
 
 
@@ -40,18 +38,6 @@ class Download:
 class Archive(Download):
     folder: str  # the folder inside it
     files: tuple[str, ...]  # what we need from that folder
-
-
-def default_data_dir() -> Path:
-    """The user's cache. It can be moved, because a home folder on a cluster seldom has room for datasets."""
-    return Path(os.environ.get("C2ASR_CACHE_DIR") or user_cache_path("c2asr", appauthor=False)).expanduser()
-
-
-def cache_folder(name: str) -> Path:
-    try:
-        return writable_folder(default_data_dir() / name)
-    except KitError as error:
-        raise KitError(f"{error} The environment variable C2ASR_CACHE_DIR sets the cache's place.") from None
 
 
 def fetch_file(download: Download, folder: Path) -> Path:
@@ -83,8 +69,9 @@ def fetch_unpacked(archive: Archive, root: Path) -> Path:
 def _preparing(target: Path) -> Iterator[None]:
     """Wait until no other job is preparing `target`, and explain any failure to write it."""
     writable_folder(target.parent)
+    advice = f"{MOVE_THE_CACHE} If you gave this folder as --data-dir, unpack the archive there by hand."
     try:
-        with FileLock(target.with_name(f".{target.name}.lock")):
+        with waiting_for(target.with_name(f".{target.name}.lock"), advice):
             yield
     except OSError as error:
         raise KitError(f"Cannot write {target}: {error.strerror}. Make room there, and run again.") from None

@@ -11,7 +11,7 @@ from PIL import Image
 
 from ...errors import KitError
 from ..batch import Splits
-from .decoded import Contents, batch_of, decode_files, decode_once, in_parallel
+from .decoded import Contents, batch_of, decode_files, decode_once, fingerprint, in_parallel
 from .decoder import longer_side, resized
 from .dualnet_lists import listed_rows
 from .pickles import as_text, read_plain_pickle
@@ -109,7 +109,7 @@ def _open(folder: Path) -> _Source | None:
     middle = "validation" if (folder / "mini-imagenet-cache-validation.pkl").is_file() else "val"
     cache_pickles = [f"mini-imagenet-cache-{part}.pkl" for part in ("train", middle, "test")]
     if pickles := all_or_none(folder, cache_pickles) or all_or_none(folder, _CATEGORY_PICKLES):
-        array, facts = decode_once("miniimagenet", pickles, lambda: _unpickle(pickles))
+        array, facts = decode_once("miniimagenet", fingerprint(pickles), lambda: _unpickle(pickles))
         return _Source(array, facts["ids"], facts["side"])
     return None
 
@@ -154,7 +154,7 @@ def _from_files(folder: Path, files: list[tuple[str, Path]]) -> _Source:
                 side = max(side, longer_side(path))
         return Contents(len(paths), SIZE, decode_files(paths, SIZE), {"side": side})
 
-    array, facts = decode_once("miniimagenet", paths, open_up)
+    array, facts = decode_once("miniimagenet", fingerprint(paths), open_up)
     return _Source(array, ids, facts["side"], [path.name for path in paths])
 
 

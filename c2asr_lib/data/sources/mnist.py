@@ -15,7 +15,8 @@ import torch.nn.functional as F
 from ...errors import KitError
 from ...support.limits import check_archive, check_memory
 from ..batch import Batch, Splits
-from .download import Download, default_data_dir, fetch_file
+from .decoded import default_data_dir
+from .download import Download, fetch_file
 from .reading import checked_labels, not_found, places, reading, size_notes
 
 DIGITS = tuple("0123456789")

@@ -8,7 +8,8 @@ import torch
 
 from ...support.limits import OverLimit, check_archive, check_memory
 from ..batch import Batch, Splits
-from .download import Download, default_data_dir, fetch_file
+from .decoded import default_data_dir
+from .download import Download, fetch_file
 from .reading import all_or_none, checked_labels, not_found, places, reading, size_notes
 
 CLASSES = tuple("0123456789")

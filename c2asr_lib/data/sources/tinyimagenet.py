@@ -8,13 +8,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ...errors import KitError
 from ...support.limits import check_archive
 from ..batch import Splits
-from .decoded import Contents, batch_of, decode_files, decode_once
-from .download import Download, default_data_dir, fetch_file
+from .decoded import Cached, Contents, batch_of, decode_files, decode_once, default_data_dir, fingerprint
+from .download import Download, fetch_file
 from .reading import image_files, is_image, not_found, places, reading, size_notes
 
 CLASSES = tuple(f"class {label}" for label in range(100))  # which class that is, only the user's wnids.txt says
@@ -61,14 +59,14 @@ def _locate(data_dir: Path | None) -> Path:
     return fetch_file(ARCHIVE, root)
 
 
-def _from_folder(folder: Path) -> tuple[np.ndarray, Any]:
+def _from_folder(folder: Path) -> Cached:
     files = _Files(folder, Path.read_bytes, lambda name: [path.name for path in image_files(folder / name)])
     names, facts = _index(files)
     sources = [folder / name for name in (_IDS, _ANNOTATIONS, *names)]
-    return decode_once("tinyimagenet", sources, lambda: _contents(files, names, facts))
+    return decode_once("tinyimagenet", fingerprint(sources), lambda: _contents(files, names, facts))
 
 
-def _from_archive(path: Path) -> tuple[np.ndarray, Any]:
+def _from_archive(path: Path) -> Cached:
     """Decoded straight from the zip. Nothing is unpacked, which spares the user 120,000 small files."""
 
     def open_up() -> Contents:
@@ -84,7 +82,7 @@ def _from_archive(path: Path) -> tuple[np.ndarray, Any]:
         return _contents(files, *_index(files))
 
     with ExitStack() as opened:
-        return decode_once("tinyimagenet", [path], open_up)
+        return decode_once("tinyimagenet", fingerprint([path]), open_up)
 
 
 def _index(files: _Files) -> tuple[list[str], dict[str, Any]]:

@@ -171,7 +171,7 @@ def test_jobs_decode_once_with_a_bar_and_leave_the_folder_alone(tmp_path, decodi
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows keeps no change time, nor deletes a mapped file")
-def test_a_change_is_noticed_and_only_that_file_is_decoded(tmp_path, decodings, monkeypatch):
+def test_a_change_is_noticed_and_only_the_latest_state_is_kept(tmp_path, monkeypatch):
     monkeypatch.setenv("C2ASR_CACHE_DIR", str(tmp_path / "cache"))
     root = write_classes(tmp_path / "set", {"ant": 2, "bee": 2})
     path = root / "ant" / "0.png"
@@ -184,12 +184,12 @@ def test_a_change_is_noticed_and_only_that_file_is_decoded(tmp_path, decodings, 
     while path.stat().st_ctime_ns == before.st_ctime_ns:
         Image.new("L", (8, 8), 77).save(path, "BMP")
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert (bee_and_ant(), path.stat().st_size, len(decodings)) == ([1, 2, 3, 77], before.st_size, 5)
+    assert (bee_and_ant(), path.stat().st_size) == ([1, 2, 3, 77], before.st_size)
     assert stream_of(root).notes != notes  # so that a report does not average over the change
     write_grey(root / "ant" / "00 first.png", 88)
-    assert (bee_and_ant(), len(decodings)) == ([1, 2, 3, 77, 88], 6)
+    assert bee_and_ant() == [1, 2, 3, 77, 88]
     (root / "ant" / "1.png").unlink()
-    assert (bee_and_ant(), len(decodings)) == ([2, 3, 77, 88], 6)
+    assert bee_and_ant() == [2, 3, 77, 88]
     assert len(list((tmp_path / "cache").rglob("*.rgb"))) == 1
 
 

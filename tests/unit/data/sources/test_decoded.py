@@ -10,7 +10,7 @@ from layouts import save_image
 from PIL import Image, ImageFile
 
 from c2asr_lib import KitError
-from c2asr_lib.data.sources.decoded import Contents, decode_files, decode_once
+from c2asr_lib.data.sources.decoded import Contents, decode_files, decode_once, fingerprint
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def photos(tmp_path, monkeypatch):
         return Contents(3, 4, decode_files(paths, 4), {"answer": 42})
 
     found = SimpleNamespace(paths=paths, decodings=0, cache=tmp_path / "cache" / "decoded")
-    found.read = lambda _=None: decode_once("photos", paths, open_up)
+    found.read = lambda _=None: decode_once("photos", fingerprint(paths), open_up)
     found.kept = lambda: sorted(path.suffix for path in found.cache.iterdir() if path.suffix != ".lock")
     return found
 
@@ -45,6 +45,23 @@ def test_a_changed_file_is_decoded_again(photos):
     save_image(np.full((5, 2), 99, np.uint8), photos.paths[0])
     os.utime(photos.paths[0], (0, 0))
     assert photos.read()[0][0, 0, 0, 0] == 99
+    assert photos.kept() == [".json", ".json", ".rgb", ".rgb"]  # another copy of the dataset may still use the first
+
+
+def test_a_moved_dataset_is_not_decoded_again(photos, tmp_path):
+    photos.read()
+    moved = shutil.copytree(tmp_path / "photos", tmp_path / "elsewhere" / "photos")
+    photos.paths[:] = sorted(moved.iterdir())
+    assert (photos.read()[0][1, 0, 0, 0], photos.decodings) == (10, 1)
+
+
+def test_a_cache_without_locks_names_the_setting_that_moves_it(photos, monkeypatch):
+    def no_locks(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", no_locks)
+    with pytest.raises(KitError, match=r"no locks.*C2ASR_CACHE_DIR"):
+        photos.read()
 
 
 @pytest.mark.parametrize("suffix", ["rgb", "json"])
@@ -52,7 +69,7 @@ def test_a_cut_off_cache_heals(photos, suffix):
     photos.read()
     (path,) = photos.cache.glob(f"*.{suffix}")
     path.write_bytes(path.read_bytes()[:-1])
-    path.with_suffix(".part").write_text("what a killed job left")
+    path.with_name(f".{path.stem}.rgb.123.part").write_text("what a killed job left")
     assert photos.read()[0][-1, -1, -1, -1] == 20
     assert (photos.decodings, photos.kept()) == (2, [".json", ".rgb"])
 
