@@ -2,7 +2,6 @@
 
 import math
 import time
-import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,8 +11,12 @@ import torch
 
 from ..errors import KitError
 from ..support.files import atomic_file, cannot_save
+from .formats import FileFormat, read_tensors
+from .migrations import Content, migrate_checkpoint
 
-FORMAT_VERSION = 1
+FORMAT = FileFormat(
+    "a checkpoint", 1, "Restore it from a copy, or delete it to start the run again.", migrate_checkpoint
+)
 CHECKPOINT_FILE = "checkpoint.pt"
 
 _SAVE_EVERY = 60.0
@@ -38,24 +41,24 @@ class LoopState:
     baselines: dict[str, float] = field(default_factory=dict)
     all_class_baselines: dict[str, float] = field(default_factory=dict)
     seconds: float = 0.0
-    # (hook, stage, epoch) of each call that gave the learner a new part, and so is repeated to rebuild it
+    # (hook, stage, epoch) of each call that created a module. On resume these calls are made again.
     building_calls: list[tuple[str, int, int]] = field(default_factory=list)
     earlier_environments: list[dict[str, Any]] = field(default_factory=list)
 
 
 @dataclass
 class Checkpoint:
-    """The first of a run holds only its settings, so that the folder is known to be that run's."""
+    """A run's first checkpoint holds only its settings, which marks the folder as that run's."""
 
     settings: dict[str, Any]
     environment: dict[str, Any] = field(default_factory=dict)
     loop_state: LoopState = field(default_factory=LoopState)
-    state: dict[str, Any] | None = None  # a `state.Capture`'s content
+    state: dict[str, Any] | None = None  # a `learner_state.Capture`'s content
     random_state: torch.Tensor | None = None
 
     def save(self, folder: Path) -> None:
-        """Tensors go straight to the file, one at a time."""
-        content = {"format_version": FORMAT_VERSION, **vars(self)}
+        """Tensors are written one at a time, so saving needs no second copy of them in memory."""
+        content = {"format_version": FORMAT.version, **vars(self)}
         content["journal"] = vars(content.pop("loop_state"))
         path, had_checksums = folder / CHECKPOINT_FILE, torch.serialization.get_crc32_options()
         torch.serialization.set_crc32_options(True)
@@ -74,45 +77,20 @@ class Checkpoint:
     def load(cls, folder: Path) -> "Checkpoint | None":
         """With every tensor on the CPU. None if the folder has no checkpoint."""
         path = folder / CHECKPOINT_FILE
-        try:
-            file = path.open("rb")
-        except FileNotFoundError:
-            return None
-        except OSError as error:
-            raise KitError(
-                f"Cannot read {path}: {error.strerror}. Make it readable, or choose another folder."
-            ) from None
-        try:
-            with file:
-                _verify(zipfile.ZipFile(file))
-                file.seek(0)
-                content = torch.load(file, map_location="cpu", weights_only=True, mmap=False)
-            version = content.pop("format_version")
-            if version == FORMAT_VERSION:
-                return cls(loop_state=LoopState(**content.pop("journal")), **content)
-        except MemoryError:
-            raise
-        except Exception as error:  # a damaged file can raise nearly anything
-            raise KitError(
-                f"{path} is damaged or is not one of this kit's checkpoints ({type(error).__name__}). "
-                "Restore it from a copy, or delete it to start the run again."
-            ) from None
-        raise KitError(f"{path} has format {version!r}, but this kit reads format {FORMAT_VERSION}. Upgrade the kit.")
+        return FORMAT.read(path, read_tensors, cls._from_content) if path.exists() else None
 
-
-def _verify(archive: zipfile.ZipFile) -> None:
-    """torch.load skips the checksums, and leaves a tensor unread if a flipped bit marks its entry as a folder."""
-    if archive.testzip() or any(entry.external_attr & 0x10 for entry in archive.infolist()):
-        raise zipfile.BadZipFile
+    @classmethod
+    def _from_content(cls, content: Content) -> "Checkpoint":
+        return cls(loop_state=LoopState(**content.pop("journal")), **content)
 
 
 class CheckpointWriter:
-    """What the runner needs of a run's folder: the checkpoint to start from, and when and where to save the next."""
+    """Holds the checkpoint that a run starts from, and knows when and where to save the next."""
 
     def __init__(self, folder: Path, start: Checkpoint, every: float | None, stop: Callable[[], object] | None) -> None:
         self.folder, self.start, self._every = folder, start, every
         self.is_asked_to_stop = stop or (lambda: False)
-        self._wind(0.0)
+        self._schedule_next(0.0)
 
     def is_due(self) -> bool:
         return time.monotonic() >= self._due
@@ -120,9 +98,9 @@ class CheckpointWriter:
     def save(self, checkpoint: Checkpoint) -> None:
         started = time.monotonic()
         checkpoint.save(self.folder)
-        self._wind(time.monotonic() - started)
+        self._schedule_next(time.monotonic() - started)
 
-    def _wind(self, cost: float) -> None:
+    def _schedule_next(self, cost: float) -> None:
         every = max(_SAVE_EVERY, _WORK_PER_SAVE * cost) if self._every is None else self._every
         self._due = time.monotonic() + every
 

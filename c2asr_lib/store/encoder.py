@@ -1,7 +1,6 @@
 """A trained encoder that stands on its own, and its stored form. docs/reproducing.md describes the file."""
 
 import io
-import zipfile
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -21,10 +20,10 @@ from ..learner import Learner
 from ..models import Backbone, Column, FastSlow, Shape, Trunk, evaluating
 from ..support.files import write_atomically
 from ..support.hardware import private_randomness
-from ..support.limits import OverLimit, check_archive
+from .formats import FileFormat, read_tensors
 from .result import ENCODER_FILE
 
-FORMAT_VERSION = 1
+FORMAT = FileFormat("an encoder", 1, "Restore it from a copy, or run again into a new folder.")
 
 _TRUNKS: dict[type, str] = {Backbone: "backbone", FastSlow: "fast_slow", Column: "columns"}
 _OVERSHOOT = 0.25  # bicubic resizing leaves [0, 1] by less than this; 0–255 or normalised pixels leave it by more
@@ -89,7 +88,7 @@ class ImageEncoder(nn.Module):
         return images.float()
 
     def save(self, folder: Path) -> None:
-        content = {"format_version": FORMAT_VERSION, "design": self.design.model_dump(), "weights": _copy(self.trunk)}
+        content = {"format_version": FORMAT.version, "design": self.design.model_dump(), "weights": _copy(self.trunk)}
         stored = io.BytesIO()
         torch.save(content, stored)
         write_atomically(folder / ENCODER_FILE, stored.getvalue())
@@ -105,28 +104,9 @@ def load_encoder(run_dir: str | Path) -> ImageEncoder:
                 f"{path.parent} has no {ENCODER_FILE}. A run writes one into its `out` folder as it finishes, unless "
                 "its method has a network or features of its own. Check the folder, or run again into a new one."
             )
-    try:
-        stored = io.BytesIO(path.read_bytes())
-    except OSError as error:
-        raise KitError(f"Cannot read {path}: {error.strerror}. Give the folder of a finished run.") from None
-    try:
-        archive = zipfile.ZipFile(stored)
-        check_archive(path, sum(member.file_size for member in archive.infolist()), unpacked=True)
-        if archive.testzip():  # torch.load skips the checksums, and would take flipped bits for weights
-            raise ValueError("bad checksum")
-        stored.seek(0)
-        content = torch.load(stored, map_location="cpu", weights_only=True)
-        version = content["format_version"]
-        if version == FORMAT_VERSION:
-            return ImageEncoder(Design.parse(content["design"]), content["weights"])
-    except OverLimit:
-        raise
-    except Exception as error:  # a damaged file can raise nearly anything
-        raise KitError(
-            f"{path} is damaged or is not one of this kit's encoders ({type(error).__name__}). "
-            "Restore it from a copy, or run again into a new folder."
-        ) from None
-    raise KitError(f"{path} has format {version!r}, but this kit reads format {FORMAT_VERSION}. Upgrade the kit.")
+    return FORMAT.read(
+        path, read_tensors, lambda stored: ImageEncoder(Design.parse(stored["design"]), stored["weights"])
+    )
 
 
 def encoder_of(learner: Learner, tasks: Sequence[Task]) -> ImageEncoder | None:

@@ -12,8 +12,10 @@ from .. import metrics
 from ..config import Config
 from ..errors import KitError
 from ..support.files import write_atomically
+from .formats import FileFormat, read_json
+from .migrations import Content, migrate_result
 
-FORMAT_VERSION = 1
+FORMAT = FileFormat("a result", 1, "Move it away and run again.", migrate_result)
 FILE_NAME = "result.json"
 ENCODER_FILE = "encoder.pt"
 CONTROLS = {"random_encoder": "untrained encoder", "pixels": "raw pixels"}
@@ -64,7 +66,7 @@ class Result:
 
     def to_json(self) -> str:
         summaries = ("accuracy", "forgetting", "fm", "learning_accuracy")
-        content = {"format_version": FORMAT_VERSION, "config": self.config.model_dump(mode="json")}
+        content = {"format_version": FORMAT.version, "config": self.config.model_dump(mode="json")}
         content |= {name: getattr(self, name) for name in (*summaries, *_MEASURED)}
         # One line per key: small enough to keep in git, and still easy to read.
         lines = (f"  {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in content.items())
@@ -90,37 +92,26 @@ class Result:
     def load(cls, path: str | Path) -> "Result":
         """Read a result file, or the `result.json` in a folder."""
         path = Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)
-        try:
-            content = json.loads(path.read_text(encoding="utf-8-sig"))
-            version = content["format_version"]
-            if version == FORMAT_VERSION:
-                result = cls(
-                    config=Config.parse(content["config"]), **{k: content[k] for k in _MEASURED if k in content}
-                )
-                _check_values(result)
-                return result
-        except OSError as error:
-            raise KitError(f"Cannot read {path}: {error.strerror}.") from None
-        except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
-            raise KitError(f"{path} is damaged or is not a result ({error!r}). Move it away and run again.") from None
-        raise KitError(f"{path} has format {version!r}, but this kit reads format {FORMAT_VERSION}. Upgrade the kit.")
+        return FORMAT.read(path, read_json, _checked_result)
 
 
 _MEASURED = tuple(f.name for f in fields(Result) if f.name not in ("config", "learner", "encoder"))
 _TYPES: dict[str, TypeAdapter[Any]] = {name: TypeAdapter(Result.__annotations__[name]) for name in _MEASURED}
 
 
-def _check_values(result: Result) -> None:
-    """Raise ValueError for whatever would fail later, in a table or a figure."""
+def _checked_result(content: Content) -> Result:
+    """Refuses whatever would fail later, in a table or a figure."""
+    result = Result(config=Config.parse(content["config"]), **{name: content[name] for name in _MEASURED})
     for name, declared in _TYPES.items():
         try:
             declared.validate_python(getattr(result, name), strict=True)
         except ValidationError:
-            raise ValueError(f"{name} has the wrong type") from None
+            raise KitError(f"{name} has the wrong type") from None
     scores = [score for row in result.accuracy_matrix for score in row] + [result.all_class_accuracy]
     scores += [controls[key] for controls in (result.baselines, result.all_class_baselines) for key in CONTROLS]
     if result.accuracy is None or not all(0 <= score <= 100 for score in scores if score is not None):
-        raise ValueError("its scores are not all percentages")
+        raise KitError("its scores are not all percentages")
+    return result
 
 
 def show(percent: float | None) -> str:

@@ -2,43 +2,32 @@
 
 import json
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Self
 
 from pydantic import Field
 
 from ..config import Checked, Config
-from ..errors import KitError
 from ..evaluation.probe import Probe
 from ..support.files import portable_name, write_atomically
+from .formats import FileFormat, read_json
+from .migrations import migrate_config
 
 DIVERGED_FILE = "diverged.json"
 PLANNED_FILE = "planned.json"
 FAILED_FILE = "failed.json"
 EVALUATION_FILES = "evaluation-*.json"
+FORMAT = FileFormat("one of a run's records", 1, "Delete it, and repeat the command that wrote it.", migrate_config)
 
 
 class _Stored(Checked):
-    FORMAT_VERSION: ClassVar[int] = 1
-
     def _write(self, path: Path) -> Path:
-        content = {"format_version": self.FORMAT_VERSION} | self.model_dump(mode="json")
+        content = {"format_version": FORMAT.version} | self.model_dump(mode="json")
         write_atomically(path, json.dumps(content, indent=2) + "\n")
         return path
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        try:
-            content = dict(json.loads(path.read_text(encoding="utf-8-sig")))
-            version = content.pop("format_version")
-            if version == cls.FORMAT_VERSION:
-                return cls(**content)
-        except OSError as error:
-            raise KitError(f"Cannot read {path}: {error.strerror}.") from None
-        except (ValueError, KeyError, TypeError, RecursionError):
-            raise KitError(f"{path} is damaged. Delete it, and repeat the command that wrote it.") from None
-        raise KitError(
-            f"{path} has format {version!r}, but this kit reads format {cls.FORMAT_VERSION}. Upgrade the kit."
-        )
+        return FORMAT.read(path, read_json, cls.parse)
 
 
 class Target(Checked):

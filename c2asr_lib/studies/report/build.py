@@ -8,7 +8,7 @@ from pathlib import Path
 from ...store.result import CONTROLS
 from ...store.scan import Record
 from ...store.sidecars import Evaluation, TransferProtocol
-from ..tables import TABLES, matrix_key, with_later_keys
+from ..tables import TABLES, matrix_key
 from .content import Block, Kind, Line, Measured, Report, measure
 from .groups import Group, group_runs, into_sections, label, name_seeds, title
 from .quotes import Quote, differences, find_quotes
@@ -22,7 +22,7 @@ _METRICS = {
 
 def build_report(records: Sequence[Record], problems: Sequence[str], root: Path, table: str | None = None) -> Report:
     """With the name of a `table`, only that table's figures are quoted. Paths are given from `root`."""
-    records = [replace(r, folder=r.folder.relative_to(root), config=with_later_keys(r.config)) for r in records]
+    records = [replace(r, folder=r.folder.relative_to(root)) for r in records]
     groups, repeats = group_runs(records)
     blocks = [block for section in into_sections(groups) for block in _Section(section, table).blocks()]
     prefix = f"{root}{os.sep}" if root.name else ""

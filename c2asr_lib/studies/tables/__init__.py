@@ -1,7 +1,7 @@
 """The papers' tables as data: which runs make each, and what was published for them. Nothing here trains."""
 
 from .catalogue import TABLES, PaperRow, PaperTable, PublishedScore, matrix_key
-from .plan import PlannedRun, config_of, keys_of, plan_table, with_later_keys
+from .plan import PlannedRun, config_of, keys_of, plan_table
 
 __all__ = [
     "TABLES",
@@ -13,5 +13,4 @@ __all__ = [
     "keys_of",
     "matrix_key",
     "plan_table",
-    "with_later_keys",
 ]

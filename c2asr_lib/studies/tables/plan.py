@@ -7,7 +7,7 @@ from typing import Any
 from ...config import Config
 from ...data import split_classes
 from ...errors import KitError, look_up, unknown
-from ...methods import METHODS, find_method
+from ...methods import find_method
 from ...store.identity import identity
 from ...store.sidecars import Target
 from ...support.files import portable_name
@@ -28,12 +28,6 @@ class PlannedRun:
         """A folder name that only this run has, in whichever table it comes up."""
         config, dataset = self.config, portable_name(self.config.dataset)
         return f"{dataset}-{config.method}-{config.objective}-{identity(config).experiment[:10]}-seed{config.seed}"
-
-
-def with_later_keys(config: Config) -> Config:
-    """A stored run's config, with the default of each setting that its method has gained since."""
-    own = find_method(config.method).Settings.declared_defaults() if config.method in METHODS else {}
-    return config.model_copy(update={"settings": own | config.settings})
 
 
 def keys_of(method: str) -> set[str]:

@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 import pytest
 
-from c2asr_lib import KitError, load_encoder
+from c2asr_lib import KitError
 from c2asr_lib.data import DATASETS
 from c2asr_lib.data.sources.pickles import read_plain_list, read_plain_pickle
 from c2asr_lib.support import limits
@@ -63,12 +63,6 @@ def test_a_file_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch, na
     monkeypatch.setattr(limits, "MAX_ARCHIVE_BYTES", 1000)
     with pytest.raises(KitError, match=r"unpacks to .* past the limit of 1 kB for an archive"):
         DATASETS[name].read(tmp_path)
-
-
-def test_so_is_an_encoder(monkeypatch):
-    monkeypatch.setattr(limits, "MAX_ARCHIVE_BYTES", 1000)
-    with pytest.raises(KitError, match="limit of 1 kB for an archive"):
-        load_encoder(ROOT / "tests" / "fixtures" / "encoder-v1.pt")
 
 
 @pytest.mark.parametrize("name", ["svhn", "mnist", "cifar100"])

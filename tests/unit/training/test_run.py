@@ -109,6 +109,7 @@ def test_format_1_still_opens():
     path = Path(__file__).parents[2] / "fixtures" / "result-v1.json"
     stored, rewritten = json.loads(path.read_text(encoding="utf-8")), json.loads(cl.Result.load(path).to_json())
     assert stored.pop("config").items() <= rewritten["config"].items()
+    assert rewritten["environment"] == stored.pop("environment") | {"instructions": None, "data_digest": None}
     assert stored.items() <= (rewritten | {"format_version": 1}).items()
 
 

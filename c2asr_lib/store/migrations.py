@@ -1,0 +1,43 @@
+"""What older files lack, and the values that stand in for it. Each function takes a file's content, of any version."""
+
+from typing import Any
+
+from ..methods import METHODS, find_method
+from .environment import DATA
+
+Content = dict[str, Any]
+
+# What the kit did before it had each of these settings. Any other missing setting takes its declared default,
+# so before you change a declared default, put its old value here.
+_BEFORE_THE_SETTING = {
+    "task_groups": None,
+    "test_fraction": 0.2,
+    "skip_bad_files": False,
+    "setting": "task_aware",
+    "labelled_fraction": 1.0,
+    "variant": "as_released",
+    "replay_min_area": 0.08,
+    "moco_queue": 4096,
+    "patience": None,
+    "scorer": "knn",
+}
+
+
+def migrate_result(content: Content) -> Content:
+    unmeasured: Content = {"spread": None, "collapsed": None, "diagnostics": [], "notes": []}
+    environment = {"instructions": None, DATA: None} | content["environment"]
+    return unmeasured | migrate_config(content) | {"environment": environment}
+
+
+def migrate_checkpoint(content: Content) -> Content:
+    return content | {"settings": _BEFORE_THE_SETTING | content["settings"]}
+
+
+def migrate_config(content: Content) -> Content:
+    """For any file that may hold a `config`. A built-in method's later settings take their declared defaults."""
+    if "config" not in content:
+        return content
+    config = _BEFORE_THE_SETTING | content["config"]
+    if config["method"] in METHODS:
+        config["settings"] = find_method(config["method"]).Settings.declared_defaults() | config["settings"]
+    return content | {"config": config}
