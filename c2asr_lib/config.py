@@ -3,12 +3,17 @@
 import math
 import os
 from collections.abc import Mapping
-from typing import Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
 from .errors import KitError, unknown
+
+T = TypeVar("T")
+_IN_PROTOCOL = object()
+# Marks a setting that fixes what is scored, or the controls. Runs are compared only if all such settings agree.
+InProtocol = Annotated[T, _IN_PROTOCOL]
 
 
 class Checked(BaseModel):
@@ -60,32 +65,32 @@ class Config(Checked):
     seed: int = Field(0, ge=0, lt=2**32)
 
     # The stream
-    dataset: str = "cifar10"
-    tasks: int | None = Field(None, ge=1)
-    task_groups: str | None = None  # as `read_groups` takes it; text, so that a Config can be compared and shown
-    stop_after: int | None = Field(None, ge=1)
-    class_order_seed: int | None = Field(None, ge=0, lt=2**32)
-    train_per_class: int | None = Field(None, ge=1)
-    test_per_class: int | None = Field(None, ge=1)
-    valid_per_class: int = Field(500, ge=1)
-    test_fraction: float = Field(0.2, gt=0, lt=1)
-    skip_bad_files: bool = False
-    evaluate_on: Literal["test", "valid"] = "test"
-    displacement: float = Field(0.0, ge=0, le=2)
-    setting: Literal["task_aware", "task_free"] = "task_aware"
+    dataset: InProtocol[str] = "cifar10"
+    tasks: InProtocol[int | None] = Field(None, ge=1)
+    task_groups: InProtocol[str | None] = None  # kept as text, so that it can be compared and shown; see `read_groups`
+    stop_after: InProtocol[int | None] = Field(None, ge=1)
+    class_order_seed: InProtocol[int | None] = Field(None, ge=0, lt=2**32)
+    train_per_class: InProtocol[int | None] = Field(None, ge=1)
+    test_per_class: InProtocol[int | None] = Field(None, ge=1)
+    valid_per_class: InProtocol[int] = Field(500, ge=1)
+    test_fraction: InProtocol[float] = Field(0.2, gt=0, lt=1)
+    skip_bad_files: InProtocol[bool] = False
+    evaluate_on: InProtocol[Literal["test", "valid"]] = "test"
+    displacement: InProtocol[float] = Field(0.0, ge=0, le=2)
+    setting: InProtocol[Literal["task_aware", "task_free"]] = "task_aware"
     labelled_fraction: float = Field(1.0, gt=0, le=1)
     variant: Literal["as_released", "as_printed"] = "as_released"
 
     # The views
-    image_size: int | None = Field(None, ge=8, le=512)
+    image_size: InProtocol[int | None] = Field(None, ge=8, le=512)
     crop_min_area: float = Field(0.2, gt=0, le=1)
     replay_min_area: float = Field(0.08, gt=0, le=1)
     flip_probability: float = Field(0.5, ge=0, le=1)
     jitter_strength: float = Field(1.0, ge=0, le=2.5)
 
     # The network
-    backbone: Literal["resnet18", "resnet18_pooled", "convnet"] = "resnet18"
-    width: int = Field(64, ge=1, le=512)
+    backbone: InProtocol[Literal["resnet18", "resnet18_pooled", "convnet"]] = "resnet18"
+    width: InProtocol[int] = Field(64, ge=1, le=512)
     projector_dim: int = Field(2048, ge=4, le=16384)
     barlow_lambda: float = Field(0.005, ge=0)
     moco_queue: int = Field(4096, ge=1, le=1_000_000)
@@ -101,9 +106,9 @@ class Config(Checked):
     memory_size: int = Field(200, ge=0, le=1_000_000)
 
     # Scoring
-    scorer: Literal["knn", "classifier"] = "knn"
-    knn_k: int = Field(200, ge=1)
-    knn_temperature: float = Field(0.1, gt=0)
+    scorer: InProtocol[Literal["knn", "classifier"]] = "knn"
+    knn_k: InProtocol[int] = Field(200, ge=1)
+    knn_temperature: InProtocol[float] = Field(0.1, gt=0)
 
     # Hardware
     device: str = "auto"
@@ -169,12 +174,7 @@ def read_groups(value: Any) -> dict[str, list[str]]:
     return groups
 
 
-# The keys that fix what is scored, and the controls. Runs compare only if these agree.
-PROTOCOL = (
-    *("dataset", "tasks", "stop_after", "class_order_seed", "train_per_class", "test_per_class", "valid_per_class"),
-    *("evaluate_on", "displacement", "setting", "image_size", "backbone", "width", "scorer", "knn_k"),
-    *("knn_temperature", "task_groups", "test_fraction", "skip_bad_files"),
-)
+PROTOCOL = tuple(key for key, field in Config.model_fields.items() if _IN_PROTOCOL in field.metadata)
 
 # What each preset changes. `lesson` and `laptop` are ours: docs/results.md says how they were chosen.
 PRESETS: dict[str, dict[str, Any]] = {

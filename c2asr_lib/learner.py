@@ -16,7 +16,7 @@ Grid = Mapping[str, Sequence[Any]]
 
 
 class Learner(nn.Module):
-    """For each task the runner calls `begin_task`, `observe` on every batch, `end_task`, then `features`.
+    """For each task the loop calls `begin_task`, `observe` on every batch, `end_task`, then `features`.
 
     Tasks are counted from 0. `progress` runs from 0 to 1 within each task and drives every schedule.
     """
@@ -29,6 +29,11 @@ class Learner(nn.Module):
     pools_tasks: ClassVar[bool] = False  # train on all tasks at once
     # What tuning found best at each preset, for an objective or a setting. It overrides `defaults`.
     tuned: ClassVar[Mapping[str, Mapping[str, Mapping[str, Any]]]] = {}
+
+    @classmethod
+    def own_preset(cls, config: Config) -> dict[str, Any]:
+        """Values that replace the preset's, and that `defaults` will see: another dataset or objective, say."""
+        return {}
 
     @classmethod
     def defaults(cls, config: Config) -> dict[str, Any]:

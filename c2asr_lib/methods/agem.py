@@ -23,7 +23,7 @@ class AGEM(Learner):
     needs = frozenset({"labels"})
 
     @classmethod
-    def defaults(cls, config: Config) -> dict[str, Any]:
+    def own_preset(cls, config: Config) -> dict[str, Any]:
         return {"objective": "supervised"}
 
     @classmethod

@@ -34,10 +34,12 @@ class DualNet(SoftLabelLearner):
     }
 
     @classmethod
+    def own_preset(cls, config: Config) -> dict[str, Any]:
+        return super().own_preset(config) | ({"replay_size": 32} if config.labelled_fraction < 1 else {})
+
+    @classmethod
     def defaults(cls, config: Config) -> dict[str, Any]:
         defaults = super().defaults(config) | SlowLearning.defaults(config)
-        if config.labelled_fraction < 1:
-            defaults["replay_size"] = 32
         if config.setting == "task_free" and config.variant == "as_printed":
             defaults["temperature"] = 10.0
         if config.setting == "task_free" and config.variant == "as_released":

@@ -22,7 +22,7 @@ class GSS(Learner):
     tuned = {"lesson": {"supervised": {"comparisons": 3}}}
 
     @classmethod
-    def defaults(cls, config: Config) -> dict[str, Any]:
+    def own_preset(cls, config: Config) -> dict[str, Any]:
         return {"objective": "supervised"}
 
     @classmethod

@@ -42,16 +42,20 @@ class OnlineLearner(Learner):
     objective: Supervised
 
     @classmethod
-    def defaults(cls, config: Config) -> dict[str, Any]:
-        defaults: dict[str, Any] = {"objective": "supervised", "scorer": "classifier", "epochs": 1}
-        defaults |= {"optimizer": "sgd", "lr": 0.03, "momentum": 0.0, "weight_decay": 0.0}
-        defaults["batch_size"] = 32 if has_large_batches(config) and not cls.pools_tasks else 10
+    def own_preset(cls, config: Config) -> dict[str, Any]:
+        preset: dict[str, Any] = {"objective": "supervised", "scorer": "classifier", "epochs": 1}
+        preset |= {"optimizer": "sgd", "lr": 0.03, "momentum": 0.0, "weight_decay": 0.0}
         if config.preset == "laptop":
-            defaults |= {"image_size": 32, "crop_min_area": 0.2, "width": 20}
+            preset |= {"image_size": 32, "crop_min_area": 0.2, "width": 20}
         if config.preset == "paper":
-            defaults |= {"dataset": "miniimagenet", "backbone": "resnet18_pooled"}
-            if config.dataset in BENCHMARKS:
-                defaults |= {"image_size": 84, "crop_min_area": 0.08}
+            preset |= {"dataset": "miniimagenet", "backbone": "resnet18_pooled"}
+        return preset
+
+    @classmethod
+    def defaults(cls, config: Config) -> dict[str, Any]:
+        defaults: dict[str, Any] = {"batch_size": 32 if has_large_batches(config) and not cls.pools_tasks else 10}
+        if config.preset == "paper" and config.dataset in BENCHMARKS:
+            defaults |= {"image_size": 84, "crop_min_area": 0.08}
         return defaults
 
     @classmethod

@@ -32,14 +32,12 @@ class ReplayLearner(OnlineLearner):
 
     @classmethod
     def defaults(cls, config: Config) -> dict[str, Any]:
-        defaults, dataset = super().defaults(config), find_dataset(config)
+        defaults = super().defaults(config)
         if config.setting == "task_aware":
-            # Not `split_classes`, which would refuse a task count before the default dataset has been settled.
-            tasks = min(config.stop_after or config.tasks or dataset.tasks, len(dataset.class_names))
-            defaults["memory_size"] = _SLOTS_PER_TASK * tasks
+            defaults["memory_size"] = _SLOTS_PER_TASK * len(split_classes(config))
         else:
             per_class = _LESSON_SLOTS_PER_CLASS if config.preset == "lesson" else _SLOTS_PER_CLASS
-            defaults["memory_size"] = per_class * len(dataset.class_names)
+            defaults["memory_size"] = per_class * len(find_dataset(config).class_names)
         if config.epochs > 1:  # the paper's batch setting
             defaults["patience"] = _PATIENCE
         return defaults

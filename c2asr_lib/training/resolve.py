@@ -11,40 +11,36 @@ from ..methods import METHODS, Method, find_method, methods_with
 from ..objectives import OBJECTIVES
 from ..support.hardware import find_device
 
-_DEFAULT_ROUNDS = 4
+Values = Mapping[str, Any]
+
+_NAMING_THE_RUN = {"method", "preset", "seed", "settings"}
 
 
-def configure(method: Method, preset: str, changes: Mapping[str, Any]) -> Config:
-    """Later layers win: Config's defaults, the preset, the method's defaults, then `changes`.
+def configure(method: Method, preset: str, changes: Values) -> Config:
+    """Each stage runs once, sees the stages before it and the user's changes, and overrides those stages:
 
-    A method's own settings may stand beside the other keys, or in a dict under "settings".
+    1. the preset;
+    2. the method's `own_preset`, which may choose another dataset or objective;
+    3. the method's `defaults`;
+    4. the method's `tuned` values.
+
+    The user's changes win over all four. A method's own settings may stand among them, or in a dict under "settings".
     """
-    learner = find_method(method)
+    learner, given = find_method(method), flattened(changes)
     name = method if isinstance(method, str) else learner.__name__
-    changes = dict(changes)
-    nested = changes.pop("settings", None) or {}
-    if not isinstance(nested, Mapping):
-        raise KitError(f"settings={nested!r} is not a dict. Give each setting under its own name.")
-    changes = {**nested, **changes}
-    _check_names(changes, name, learner)
+    _check_names(given, name, learner)
+    base = {**look_up("preset", preset, PRESETS), "method": name, "preset": preset}
 
-    def build(values: Mapping[str, Any]) -> Config:
-        own = {key: value for key, value in values.items() if key in learner.Settings.model_fields}
-        shared = {key: value for key, value in values.items() if key not in own}
-        settings = learner.Settings.parse(own).model_dump(mode="json")
-        return Config.parse(shared | {"method": name, "preset": preset, "settings": settings})
+    def fitted(chosen: Values) -> Config:
+        """The settings so far, with the preset's values for the dataset and the objective that they name."""
+        draft = build_config(learner, base, {**chosen, **given})
+        config = build_config(learner, base | _fit_preset(base, draft), {**chosen, **given})
+        cap = {} if "train_per_class" in given else {"train_per_class": _fit_cap(config, chosen, base)}
+        return config.model_copy(update={"dataset": locate_dataset(config.dataset), **cap})
 
-    base = look_up("preset", preset, PRESETS)
-    config = build(base | changes)
-    if "dataset" in changes:
-        changes["dataset"] = locate_dataset(config.dataset)
-    # One default can depend on another: the method picks the dataset, and the dataset its memory's size.
-    for _ in range(_DEFAULT_ROUNDS):
-        methods_own = learner.defaults(config)
-        defaults = _fit_preset(base, config) | methods_own | _fit_cap(config, methods_own, base)
-        tuned = learner.tuned.get(preset, {})
-        defaults |= {**tuned.get(config.objective, {}), **tuned.get(config.setting, {})}
-        config = build(base | defaults | changes)
+    chosen = learner.own_preset(build_config(learner, base, given))
+    chosen = chosen | learner.defaults(fitted(chosen))
+    config = fitted(chosen | _tuned(learner, build_config(learner, base, chosen | given)))
     config = config.model_copy(update={"tasks": config.tasks or find_dataset(config).tasks})
 
     _check_pairing(config, learner)
@@ -54,7 +50,27 @@ def configure(method: Method, preset: str, changes: Mapping[str, Any]) -> Config
     return config
 
 
-def _fit_preset(preset: Mapping[str, Any], config: Config) -> dict[str, Any]:
+def flattened(changes: Values) -> dict[str, Any]:
+    """The changes, with those under "settings" beside the others."""
+    nested = changes.get("settings") or {}
+    if not isinstance(nested, Mapping):
+        raise KitError(f"settings={nested!r} is not a dict. Give each setting under its own name.")
+    return {**nested, **{key: value for key, value in changes.items() if key != "settings"}}
+
+
+def build_config(learner: type[Learner], base: Values, changes: Values) -> Config:
+    """A change goes to the method if its Settings have that key, so that a new key of Config breaks no method."""
+    own = {key: value for key, value in changes.items() if key in learner.Settings.model_fields}
+    shared = {key: value for key, value in changes.items() if key not in own}
+    return Config.parse({**base, **shared, "settings": learner.Settings.parse(own).model_dump(mode="json")})
+
+
+def _tuned(learner: type[Learner], config: Config) -> dict[str, Any]:
+    at_preset = learner.tuned.get(config.preset, {})
+    return {**at_preset.get(config.objective, {}), **at_preset.get(config.setting, {})}
+
+
+def _fit_preset(preset: Values, config: Config) -> dict[str, Any]:
     """What the preset changes for the run's dataset and objective. It never asks for images that are not there."""
     dataset = find_dataset(config)
     defaults: dict[str, Any] = {} if dataset.displaceable else {"displacement": 0.0}
@@ -70,12 +86,12 @@ def _fit_preset(preset: Mapping[str, Any], config: Config) -> dict[str, Any]:
     return defaults
 
 
-def _fit_cap(config: Config, *layers: Mapping[str, Any]) -> dict[str, Any]:
-    """The first of the layers' values of train_per_class that the dataset can fill, or else all of its images."""
+def _fit_cap(config: Config, *layers: Values) -> int | None:
+    """The first of the layers' values of train_per_class that the dataset can fill, or else None for all images."""
     dataset = find_dataset(config)
     room = dataset.per_class - (config.valid_per_class if config.evaluate_on == "valid" else 0)
     caps = (layer["train_per_class"] for layer in layers if "train_per_class" in layer)
-    return {"train_per_class": next((cap for cap in caps if cap is None or cap <= room or dataset.uneven), None)}
+    return next((cap for cap in caps if cap is None or cap <= room or dataset.uneven), None)
 
 
 def _check_pairing(config: Config, learner: type[Learner]) -> None:
@@ -100,10 +116,10 @@ def _check_pairing(config: Config, learner: type[Learner]) -> None:
         raise KitError("labelled_fraction below 1 withholds the labels of whole batches of one pass. Use epochs=1.")
 
 
-def _check_names(changes: Mapping[str, Any], name: str, learner: type[Learner]) -> None:
+def _check_names(changes: Values, name: str, learner: type[Learner]) -> None:
     own, shared = learner.Settings.model_fields.keys(), Config.model_fields.keys()
-    if clashes := own & shared:
-        raise KitError(f"{name}'s Settings reuse {', '.join(sorted(clashes))}, which Config has. Rename them.")
+    if clashes := own & _NAMING_THE_RUN:
+        raise KitError(f"{name}'s Settings reuse {', '.join(sorted(clashes))}, which names the run. Rename it.")
     known = (own | shared) - {"settings", "method", "preset"}
     for key in changes:
         if key not in known:

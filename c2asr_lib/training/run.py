@@ -23,7 +23,7 @@ from ..support.hardware import find_device
 from .curves import Curves, erase_curves
 from .loop import Event, StepCounter, train
 from .progress import Progress, describe_duration, estimate_seconds
-from .resolve import configure
+from .resolve import build_config, configure, flattened
 
 
 def run(
@@ -137,19 +137,17 @@ def _with_images_gone(folder: Path, method: Method, preset: str, changes: Mappin
 
     Defaults depend on the images, so the stored values stand in for them.
     """
-    nested = changes.get("settings")
-    given = {**(nested if isinstance(nested, Mapping) else {}), **changes}
+    given = flattened(changes)
     if not (folder / FILE_NAME).exists() or not isinstance(given.get("dataset"), str | os.PathLike):
         return None
     stored = Result.load(folder).config
     if full_path(given["dataset"]) != stored.dataset or Path(stored.dataset).exists():
         return None
-    own_settings = find_method(method).Settings
-    own = {key: value for key, value in (stored.settings | given).items() if key in own_settings.model_fields}
-    shared = stored.model_dump() | {"seed": 0} | {key: value for key, value in given.items() if key not in own}
-    shared |= {"method": getattr(method, "__name__", method), "preset": preset, "dataset": stored.dataset}
     notice(f"{stored.dataset} is gone, so only the settings that you gave are compared with the stored run's.")
-    return Config.parse(shared | {"settings": own_settings.parse(own).model_dump(mode="json")})
+    learner = find_method(method)
+    base = stored.model_dump() | {"method": getattr(method, "__name__", method), "preset": preset, "seed": 0}
+    own = {key: value for key, value in stored.settings.items() if key in learner.Settings.model_fields}
+    return build_config(learner, base, own | given | {"dataset": stored.dataset})
 
 
 def _finished_run(folder: Path, learner: type[Learner], config: Config, data_dir: str | Path | None) -> Result:

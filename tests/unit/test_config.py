@@ -2,6 +2,7 @@ import pytest
 import torch
 
 import c2asr_lib as cl
+from c2asr_lib.config import PROTOCOL
 from c2asr_lib.support import hardware
 from c2asr_lib.training.resolve import configure
 
@@ -47,13 +48,51 @@ def test_a_method_that_needs_labels_is_refused_a_self_supervised_objective():
         cl.run(Supervised)
 
 
-def test_a_setting_may_not_shadow_a_config_key():
+def test_a_methods_own_setting_wins_over_a_key_of_config():
     class Shadow(cl.Learner):
         class Settings(cl.Learner.Settings):
             lr: float = 1
 
-    with pytest.raises(cl.KitError, match="reuse lr"):
+    assert [(c.settings["lr"], c.lr) for c in (configure(Shadow, "lesson", given) for given in ({}, {"lr": 7}))] == [
+        (1, 0.01),
+        (7, 0.01),
+    ]
+
+
+def test_a_setting_may_not_take_a_key_that_names_the_run():
+    class Shadow(cl.Learner):
+        class Settings(cl.Learner.Settings):
+            seed: int = 1
+
+    with pytest.raises(cl.KitError, match="reuse seed"):
         cl.run(Shadow)
+
+
+def test_a_methods_defaults_apply_once_to_the_presets_value_for_the_objective():
+    class Halved(cl.Learner):
+        @classmethod
+        def defaults(cls, config):
+            return {"lr": config.lr / 2}
+
+    assert configure(Halved, "lesson", {}).lr == 0.005
+    assert configure(Halved, "lesson", {"objective": "byol"}).lr == 0.0005
+
+
+def test_the_preset_follows_a_dataset_and_an_objective_that_a_methods_defaults_choose():
+    class Elsewhere(cl.Learner):
+        @classmethod
+        def defaults(cls, config):
+            return {"dataset": "cifar10", "objective": "byol"}
+
+    config = configure(Elsewhere, "lesson", {})
+    assert (config.tasks, config.displacement, config.lr) == (5, 0, 0.001)
+
+
+def test_the_protocol_is_what_decides_the_scoring_and_the_controls():
+    stream = "dataset tasks task_groups stop_after class_order_seed train_per_class test_per_class valid_per_class"
+    stream += " test_fraction skip_bad_files evaluate_on displacement setting"
+    assert {*stream.split(), "image_size", "backbone", "width", "scorer", "knn_k", "knn_temperature"} <= set(PROTOCOL)
+    assert not {"method", "seed", "lr", "epochs", "memory_size"} & set(PROTOCOL)
 
 
 @pytest.mark.parametrize(("gpus", "mps", "best"), [(0, False, "cpu"), (0, True, "mps"), (2, False, "cuda:0")])
