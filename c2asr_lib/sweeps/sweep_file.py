@@ -17,8 +17,8 @@ from .slurm_options import SlurmOptions
 
 FORMAT_VERSION = 1
 
-_SECTIONS = ("grid", "set", "slurm")  # empty when their lines are commented out
-_ALSO_IN_SET = ("preset", "data_dir")  # as `c2asr run --set` takes them
+_SECTIONS = ("grid", "set", "slurm")  # these may be empty, as when their lines are commented out
+_ALSO_IN_SET = ("preset", "data_dir")  # these may also go under `set`, because `c2asr run --set` takes them
 
 
 class Sweep(Checked):
@@ -58,7 +58,7 @@ class Sweep(Checked):
 
 
 def read_sweep(name: str) -> Sweep:
-    """From a table's name or a file's path."""
+    """`name` is the path of a file, or the name of a paper's table."""
     if name in TABLES:
         return Sweep(table=name)
     path = _from_home(name)
@@ -66,19 +66,19 @@ def read_sweep(name: str) -> Sweep:
         hint = "" if path.suffix else f" {unknown('table', name, TABLES)}"
         raise KitError(f"There is no file {path}.{hint}")
     try:
-        return _parse(read_yaml(path), path.absolute().parent)
+        return _with_full_paths(_parse(read_yaml(path)), path.absolute().parent)
     except KitError as error:
         raise KitError(f"{path}: {error}") from None
 
 
-def _parse(content: Any, folder: Path) -> Sweep:
+def _parse(content: Any) -> Sweep:
     if not isinstance(content, dict):
         problem = "It is empty" if content is None else "It has no keys"
         raise KitError(f"{problem}. It needs a line such as grid: {{method: [finetune, c2asr], seed: [0, 1]}}")
     if content.get("version") not in (None, str(FORMAT_VERSION)):
         raise KitError(f"It has version {content['version']}, but this kit reads {FORMAT_VERSION}. Upgrade the kit.")
     for key in content:
-        if key not in Sweep.model_fields and key.removesuffix("s") in {*Config.model_fields, "epoch"}:
+        if key not in Sweep.model_fields and {key, key.removesuffix("s")} & Config.model_fields.keys():
             raise KitError(f"{key} is a setting of the runs. Put it under grid or set, indented.")
         if key in Sweep.model_fields and key not in _SECTIONS and content[key] is None:
             raise KitError(f"{key} has no value. Give one, or leave the line out.")
@@ -87,11 +87,14 @@ def _parse(content: Any, folder: Path) -> Sweep:
         if isinstance(content.get("set"), dict) and key in content["set"]:
             if key in content:
                 raise KitError(f"{key} is given twice, once under set. Keep one.")
+            content["set"] = dict(content["set"])  # an alias may share it with the grid
             content[key] = content["set"].pop(key)
     if isinstance(content.get("slurm"), dict):
         content["slurm"] = SlurmOptions.parse(content["slurm"])
-    sweep = Sweep.parse(content)
+    return Sweep.parse(content)
 
+
+def _with_full_paths(sweep: Sweep, folder: Path) -> Sweep:
     def locate(key: str, value: Any) -> Any:
         if value is None:
             raise KitError(f"{key} has no value. Give one, or write null for none.")

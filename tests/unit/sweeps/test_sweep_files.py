@@ -71,6 +71,11 @@ def test_values_are_converted_by_their_keys_type(read):
     assert values(runs, "train_per_class", "repulsion", "lr") == [(None, False, 0.0001), (20, False, 0.0001)]
 
 
+def test_a_preset_under_set_stays_in_a_grid_that_is_an_alias_of_it(read):
+    sweep = read("set: &same {preset: laptop}\ngrid: *same")
+    assert (sweep.preset, sweep.set, sweep.grid) == ("laptop", {}, [{"preset": ["laptop"]}])
+
+
 def test_flags_win_over_the_file(read, monkeypatch, tmp_path):
     (tmp_path / "here").mkdir()
     monkeypatch.chdir(tmp_path / "here")
@@ -93,7 +98,6 @@ def test_a_table_gives_the_runs_that_the_table_command_has(read):
     assert runs == plan_table("c2asr-2", "lesson", {"epochs": 1}, [3, 4])
 
 
-BOMB = "a0: &a0 [x, x, x, x, x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(20))
 ONE = "grid: {method: finetune}\n"
 
 
@@ -104,8 +108,7 @@ ONE = "grid: {method: finetune}\n"
         ("- finetune", "It has no keys"),
         (b"PK\x03\x04\x14\x00\x00\x00", "not plain text"),
         ("#" * (2**20 + 1), "limit of 1 MB"),
-        (BOMB, "limit of 200,000 values"),
-        ("grid: &a [*a]", "an alias contains itself"),
+        ("grid: &a [*a]", "Line 1 is not valid YAML"),
         ("grid: !!python/object/apply:os.mkdir [made]", "Line 1 has the tag"),
         ("grid:\n\tmethod: finetune", "Line 2 is indented with a tab"),
         ("grid: {method: [finetune}", "Line 1 is not valid YAML"),
@@ -115,6 +118,8 @@ ONE = "grid: {method: finetune}\n"
         (ONE + 'data_dir: "data\\new"', "Write a Windows path with /"),
         (ONE + 'data_dir: "C:\\Users"', "Write a Windows path with /"),
         (ONE + "version: 2\nfuture: 1", "Upgrade the kit"),
+        (ONE + "epochs: 2", "Put it under grid or set"),
+        ("grid: {{method}}", "Line 1 has a key that is not a name"),
         (ONE + "sett: {epochs: 2}", "Did you mean 'set'?"),
         (ONE + "seeds: [1, 2]", "Put it under grid or set"),
         (ONE + "set: {epoch: 2}", "Did you mean 'epochs'?"),
