@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
-from ..errors import KitError
-from .files import bundled, writable_folder
+from .files import bundled, writable_folder, write_atomically
 
 Outcome = Literal["copied", "same", "kept"]
 
@@ -24,10 +23,8 @@ def docs_pages() -> list[Path]:
 
 
 def copy_course(folder: Path, student: bool) -> dict[Path, Outcome]:
-    """Put the lessons in `folder` and the docs below it. Whatever already has one of their names stays as it is."""
+    """Put the lessons in `folder` and the docs below it. Nothing that is already there is overwritten."""
     lessons = bundled_lessons(student)
-    if not lessons:
-        raise KitError(f"The lessons are missing from {bundled('notebooks')}. Install the kit again.")
     docs = [page for page in docs_pages() if not (student and page.name == _HOLDS_ANSWERS)]
     folder = writable_folder(folder)
     docs_folder = writable_folder(folder / "docs")
@@ -40,7 +37,7 @@ def copy_course(folder: Path, student: bool) -> dict[Path, Outcome]:
 
 
 def _relinked(text: str, place: Path, places: Mapping[str, Path]) -> str:
-    """Links lead to the copies. A link to something that is not copied becomes plain text."""
+    """Point each link at the copy of its target. A link whose target is not copied becomes plain text."""
 
     def relink(link: re.Match[str]) -> str:
         target = places.get(PurePosixPath(link["path"]).name)
@@ -52,22 +49,7 @@ def _relinked(text: str, place: Path, places: Mapping[str, Path]) -> str:
 
 
 def _create(path: Path, content: bytes) -> Outcome:
-    if path.is_symlink():  # Windows would write through one that dangles
-        return _compare(path, content)
-    try:
-        file = path.open("xb")  # refuses even a file that appeared a moment ago
-    except OSError:
-        if not path.exists():
-            raise
-        return _compare(path, content)
-    try:
-        with file:
-            file.write(content)
-    except BaseException:
-        path.unlink()  # or the next attempt would keep half a file as someone's work
-        raise
+    if os.path.lexists(path):
+        return "same" if path.is_file() and path.read_bytes() == content else "kept"
+    write_atomically(path, content)  # a second attempt would take half a file for the user's own work
     return "copied"
-
-
-def _compare(path: Path, content: bytes) -> Outcome:
-    return "same" if path.is_file() and os.access(path, os.R_OK) and path.read_bytes() == content else "kept"

@@ -14,7 +14,7 @@ from ..errors import KitError
 
 
 def bundled(folder: str) -> Path:
-    """`data` or `notebooks`: inside the package when installed from a wheel, beside it in a checkout."""
+    """Find `data`, `docs` or `notebooks`. They are inside the package in a wheel, and beside it in a checkout."""
     package = Path(__file__).resolve().parents[1]
     packed = package / f"_{folder}"
     return packed if packed.is_dir() else package.parent / folder
@@ -53,7 +53,7 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 
 
 def remove_partial_files(path: Path) -> None:
-    """What kills during writes of `path` have left. No other process may be writing it."""
+    """Delete what killed processes left while they were writing `path`. No other process may be writing it now."""
     for partial in path.parent.glob(f".{glob.escape(path.name)}.*.part"):
         partial.unlink(missing_ok=True)
 
@@ -66,7 +66,7 @@ def cannot_save(path: Path, error: OSError) -> KitError:
 
 
 def portable_name(text: str) -> str:
-    """A piece of a file name that every system accepts. Plain names stay as they are, and others stay distinct."""
+    """Make text safe for a file name on any system. If it has to change, a digest keeps it distinct."""
     if re.fullmatch(r"[a-z0-9_]{1,40}", text):
         return text
     readable = "_".join(re.findall(r"[a-z0-9]+", Path(text).stem.lower()))[:24]
