@@ -30,14 +30,15 @@ _KILLED = "Its process was killed or stopped from outside. If memory ran out, lo
 
 
 def share_out(runs: Sequence[Job], at_once: int | None, threads: int | None) -> tuple[int, int]:
-    """The runs at a time and the threads of each, where the user has not said."""
+    """Choose how many runs go at a time and how many threads each gets, unless the user has chosen."""
     cores = joblib.cpu_count(only_physical_cores=True)  # within this process's affinity and its container's quota
     if IN_ONE_PROCESS:
         return 1, threads or cores
     if at_once is None:
         kinds = {find_device(device).type for device in {job.planned.config.device for job in runs}}
-        devices = torch.cuda.device_count() if "cuda" in kinds else 1 if "mps" in kinds else cores
-        at_once = max(1, min(devices, cores // (threads or 1), psutil.virtual_memory().total // _BYTES_PER_RUN))
+        gpus = torch.cuda.device_count() if "cuda" in kinds else int("mps" in kinds)
+        fit_in_memory = psutil.virtual_memory().total // _BYTES_PER_RUN
+        at_once = max(1, min(gpus or cores, cores // (threads or 1), fit_in_memory))
     at_once = min(at_once, len(runs))
     return at_once, threads or max(1, cores // at_once)
 
@@ -59,8 +60,8 @@ def run_locally(jobs: Sequence[Job], at_once: int, sweep_folder: SweepFolder) ->
         return
     for number, (job, order) in enumerate(waiting, start=1):
         log = job.folder / LOG_FILE
-        with _deferring_interrupts(only_the_first=True) as interrupts:
-            work(order, interrupts.__len__, log)
+        with _deferring_interrupts(second_ends_at_once=True) as interrupts:
+            work(order, lambda: bool(interrupts), log)
         sweep_folder.close(job, f"{number}/{len(jobs)}", log, "It ended without a result.")
 
 
@@ -80,21 +81,20 @@ def _run_in_processes(waiting: deque[tuple[Job, Order]], at_once: int, sweep_fol
     executor.update_parameters(timeout_min=_NO_TIME_LIMIT, stderr_to_stdout=True)
     running: dict[Any, tuple[Job, str | None]] = {}
     total = len(waiting)
-    with _deferring_interrupts(only_the_first=False) as interrupts:
+    with _deferring_interrupts(second_ends_at_once=False) as interrupts:
         try:
             while (waiting or running) and not interrupts:
                 if waiting and len(running) < at_once:
                     job, order = waiting.popleft()
                     cards = choose_cards(job.planned.config.device, [cards for _, cards in running.values()])
-                    with _sheltered():
+                    with _terminal_signals_blocked():
                         running[executor.submit(work_locally, order, cards, os.getpid())] = job, cards
                     sweep_folder.say(f"Started {job.folder.name}")
                 time.sleep(0.1)
                 for process in [process for process in running if process.done() and not interrupts]:
                     job, _ = running.pop(process)
-                    sweep_folder.close(
-                        job, f"{total - len(waiting) - len(running)}/{total}", process.paths.stdout, _KILLED
-                    )
+                    ended = total - len(waiting) - len(running)
+                    sweep_folder.close(job, f"{ended}/{total}", process.paths.stdout, _KILLED)
         finally:
             _stop(list(running), interrupts)
 
@@ -109,17 +109,17 @@ def _stop(processes: list[Any], interrupts: list[int]) -> None:
                 if interrupts.count(signal.SIGINT) > 1:
                     for child in controller.children(recursive=True):
                         child.kill()
-                controller.terminate()  # it passes this on; repeated, because a job that is starting ignores it
+                controller.terminate()  # passed on to the run. It is repeated, since a starting run ignores it
         time.sleep(0.2)
 
 
 @contextmanager
-def _deferring_interrupts(only_the_first: bool) -> Iterator[list[int]]:
-    """Gives the signals received so far. They end the command once the block has ended."""
+def _deferring_interrupts(second_ends_at_once: bool) -> Iterator[list[int]]:
+    """Collect Ctrl-C and SIGTERM in a list while the block runs. If any came, end the command after the block."""
     received: list[int] = []
 
     def receive(number: int, frame: object) -> None:
-        if received and only_the_first:
+        if received and second_ends_at_once:
             raise Interrupted("interrupted", number)
         received.append(number)
 
@@ -135,8 +135,8 @@ def _deferring_interrupts(only_the_first: bool) -> Iterator[list[int]]:
 
 
 @contextmanager
-def _sheltered() -> Iterator[None]:
-    """Processes started here never get the terminal's signals. On Ctrl-C, submitit would kill a run within a second."""
+def _terminal_signals_blocked() -> Iterator[None]:
+    """Processes started here inherit the block. Otherwise Ctrl-C would make submitit kill a run before it saves."""
     earlier = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGHUP})
     try:
         yield

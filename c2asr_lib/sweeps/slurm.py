@@ -22,12 +22,12 @@ from .slurm_options import SlurmOptions, fits_in_script
 from .worker import WARNING_SECONDS, work_on_slurm
 
 _FIRST_POLL, _LONGEST_POLL = 2.0, 60.0  # seconds
-_SILENT_POLLS = 10  # a busy controller often fails to answer
+_SILENT_POLLS = 10  # unanswered polls in a row before giving up, since a busy controller often fails to answer
 _USUAL_ARRAY_SIZE = 1001
 
 
 def job_name(out: Path) -> str:
-    """The same for all jobs of one folder, so that the queue itself says which are there."""
+    """All jobs of one folder share a name, by which squeue and scancel can find them."""
     return f"c2asr-{hashlib.sha256(os.fsencode(out.resolve())).hexdigest()[:8]}"
 
 
@@ -49,7 +49,7 @@ def check_programs() -> None:
 
 
 def refuse_if_queued(jobs: Sequence[Job], out: Path) -> None:
-    """Before a local sweep."""
+    """A sweep on this machine must not start runs that are still in Slurm's queue."""
     submitted, queued = set(map(_job_id, jobs)) - {None}, set()
     with suppress(KitError):  # the folder may have been copied off the cluster
         queued = _queue(out) & submitted if submitted else set()
@@ -63,7 +63,7 @@ def refuse_if_queued(jobs: Sequence[Job], out: Path) -> None:
 def submit(
     jobs: Sequence[Job], options: SlurmOptions, at_once: int | None, sweep_folder: SweepFolder
 ) -> dict[str, Job]:
-    """Submit the runs that are neither done nor in the queue. Returns all that are there now, by job id."""
+    """Submit the runs that are neither done nor in the queue. Returns every queued run, by its job id."""
     import submitit
 
     queue = _queue(sweep_folder.out)
@@ -75,7 +75,7 @@ def submit(
     active = {job_id: job for job in jobs if (job_id := _job_id(job)) and job_id in queue}
     if active:
         sweep_folder.say(f"{len(active)} runs are in the queue already.")
-    # Looked at again after the queue, since a job may have finished in between.
+    # Each folder is read again, because its job may have finished before the queue was read.
     orders = [(job, sweep_folder.plan(job)) for job in jobs if _job_id(job) not in queue and refreshed(job).is_due]
 
     # Without srun, and with exec, Slurm's signals reach Python itself and no wrapper ends it early.
@@ -98,7 +98,7 @@ def submit(
             active[submitted.job_id] = job
         array_id = array[0].job_id.partition("_")[0]
         sweep_folder.say(f"Submitted {len(batch)} runs as job {array_id}. The logs are in {sweep_folder.logs}")
-        if at_once:  # the bound holds within an array only
+        if at_once:  # Slurm limits the runs at a time within one array only, so the next array waits for this one
             executor.update_parameters(dependency=f"afterany:{array_id}")
     return active
 
@@ -120,7 +120,9 @@ def follow(active: dict[str, Job], sweep_folder: SweepFolder) -> None:
             # A job without a result gets one more poll, since a shared file system can show it late.
             if job_id in missed or not refreshed(active[job_id]).is_due:
                 log = sweep_folder.logs / f"{job_id}_0_log.out"
-                sweep_folder.close(active.pop(job_id), f"{total - len(active)}/{total}", log, _last_words(job_id, log))
+                sweep_folder.close(
+                    active.pop(job_id), f"{total - len(active)}/{total}", log, _cause_in_log(job_id, log)
+                )
         missed = gone
 
 
@@ -182,7 +184,7 @@ def _ask(*command: str) -> str:
     return answer.stdout
 
 
-def _last_words(job_id: str, log: Path) -> str:
+def _cause_in_log(job_id: str, log: Path) -> str:
     """Slurm gives its reason, such as a cancellation or a lack of memory, in the job's log."""
     if not log.exists():
         return f"Job {job_id} left the queue without a log. It was cancelled, or its node cannot see this folder."

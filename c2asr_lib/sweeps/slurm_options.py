@@ -12,7 +12,7 @@ from .worker import WARNING_SECONDS
 # Slurm may send its warning a minute early, and the job needs some time to train in.
 SHORTEST_MINUTES = math.ceil((WARNING_SECONDS + 60 + 30) / 60)
 
-# A job's own flags, which the kit sets or relies on.
+# The sbatch flags that `options` may not hold, because the kit sets them or relies on their defaults.
 _RESERVED = (
     *("account", "array", "clusters", "cpus-per-task", "dependency", "error", "job-name", "mem", "no-requeue", "nodes"),
     *("ntasks", "open-mode", "output", "parsable", "partition", "quiet", "requeue", "signal", "time", "wait", "wrap"),
@@ -38,7 +38,7 @@ class SlurmOptions(Checked):
             total = (days * 24 + hours) * 60 + minutes + math.ceil(seconds / 60)
         elif str(text).isdecimal():
             total = int(text)
-        else:  # 12:00 among them: Slurm reads it as minutes, and people mean hours
+        else:  # 12:00 is refused too, because Slurm reads it as minutes and people mean hours
             raise ValueError("give minutes, hours:minutes:seconds or days-hours, as in 90, 1:30:00 or 2-00")
         if total < SHORTEST_MINUTES:
             raise ValueError(
@@ -69,7 +69,7 @@ class SlurmOptions(Checked):
 
     @field_validator("partition", "account")
     @classmethod
-    def _plain(cls, text: str | None) -> str | None:
+    def _on_one_line(cls, text: str | None) -> str | None:
         if text is not None and not fits_in_script(text):
             raise ValueError("a job script cannot hold a line break or a backslash there")
         return text
@@ -83,10 +83,10 @@ class SlurmOptions(Checked):
                 raise ValueError(f"{name!r} is not the long name of an sbatch flag, such as mail-type")
             if name in _RESERVED:
                 raise ValueError(f"{name} is set by the kit, or by one of the keys {', '.join(cls.model_fields)}")
-            cls._plain(value)
+            cls._on_one_line(value)
         return flags
 
 
 def fits_in_script(text: str) -> bool:
-    """Whether quoting keeps it whole on an #SBATCH line."""
+    """Whether the text can be quoted on an #SBATCH line."""
     return text.isprintable() and "\\" not in text
