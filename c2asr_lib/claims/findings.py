@@ -6,7 +6,7 @@ from statistics import fmean
 
 from ..errors import unknown
 from ..evaluation.intervals import paired_interval
-from ..studies.report.formats import markdown_text
+from ..studies.report.escaping import markdown_text
 from ..studies.report.groups import Group, name_value
 from ..studies.tables import PaperRow, config_of
 from .catalogue import Claim

@@ -88,12 +88,12 @@ def table(args: argparse.Namespace) -> None:
 
 
 def list_jobs(jobs: "list[Job]") -> None:
-    from ..studies.report.content import printable
+    from ..studies.report.escaping import one_line
     from ..studies.report.groups import describe_run
 
     for job in jobs:
         targets = f"; then kNN on {' and '.join(map(str, job.planned.targets))}" if job.planned.targets else ""
-        print(printable(f"{job.state:<8}  {job.folder.name}: {describe_run(job.planned.config)}{targets}"))
+        print(one_line(f"{job.state:<8}  {job.folder.name}: {describe_run(job.planned.config)}{targets}"))
 
 
 def declare_report(commands: Commands) -> None:

@@ -9,7 +9,7 @@ from ..errors import Busy, KitError
 from ..store.result import show
 from ..store.sidecars import DIVERGED_FILE, FAILED_FILE, PLANNED_FILE, Divergence, Failure, RunRequest
 from ..studies.jobs import Job, find_jobs
-from ..studies.report.content import printable
+from ..studies.report.escaping import one_line
 from ..support.files import writable_folder
 from ..support.locks import holding
 from .worker import Order
@@ -77,4 +77,4 @@ def describe_gap(job: Job) -> str:
         cause, detail = failure.message, f"Its log is {failure.log}"
     else:
         cause, detail = "It did not finish.", f"Its folder is {job.folder}"
-    return f"{job.folder.name}: {printable(cause)}\n  {printable(detail)}"
+    return f"{job.folder.name}: {one_line(cause)}\n  {one_line(detail)}"

@@ -11,7 +11,7 @@ from ...store.sidecars import Evaluation, TransferProtocol
 from ..tables import TABLES, matrix_key
 from .content import Block, Kind, Line, Measured, Report, measure
 from .groups import Group, group_runs, into_sections, label, name_seeds, title
-from .quotes import Quote, differences, find_quotes
+from .quotes import Quote, departure_notes, find_quotes, labels_by_text, source_notes
 
 # Each paper's own metrics, as column: property of Result.
 _METRICS = {
@@ -47,14 +47,15 @@ class _Section:
         for group, quote in zip(self.groups, quotes, strict=True):
             measured = {name: measure(getattr(r, key) for r in group.results) for name, key in metrics.items()}
             lines.append(self._line(group, measured, quote, metrics))
-        notes = [*self._seeds(), *(f"Data: {note}" for note in self.groups[0].data_notes), *self._quoted(quotes)]
+        data_notes = [f"Data: {note}" for note in self.groups[0].data_notes]
+        notes = self._seed_notes() + data_notes + self._quote_notes(quotes)
         if config.evaluate_on == "valid":
             notes.insert(0, "These scores are from validation images. They choose settings, and are not results.")
         heading = f"{title(self.groups)}. {'kNN' if config.scorer == 'knn' else 'Classifier'} scores"
         return Block("scores", heading, config, list(metrics), [*lines, *self._controls()], notes)
 
     def _controls(self) -> Iterator[Line]:
-        """Methods share a control's line only where their runs agree on it: DualNet starts from another network."""
+        """Methods share a control's line only if they scored the same on it. DualNet's untrained network differs."""
         knn = self.groups[0].config.scorer == "knn"
         for key, name in CONTROLS.items():
             pools: list[tuple[list[str], dict[int, tuple[float, float]]]] = []
@@ -78,7 +79,7 @@ class _Section:
             return
         names = _column_names(protocols)
         quotes = find_quotes(self.groups, kind, self.table)
-        # A table shows all that the paper printed. A report of loose runs quotes only what they were scored on.
+        # A paper's table has a column for each published target. Other reports have only the measured targets.
         printed = [target for quote in quotes if quote and self.table for target in quote.row.figures]
         columns = list(dict.fromkeys([*(name for name in names.values() if name not in printed), *printed]))
         targets = {name: str(protocols[key].target) for key, name in names.items()} | {name: name for name in printed}
@@ -92,13 +93,13 @@ class _Section:
         notes = [_describe(names[key], protocol, kind, config.dataset) for key, protocol in protocols.items()]
         if kind == "probe":
             notes.append("The probe is a logistic regression on standardised features.")
-        yield Block(kind, f"{title(self.groups)}. {heading}", config, columns, lines, notes + self._quoted(used))
+        yield Block(kind, f"{title(self.groups)}. {heading}", config, columns, lines, notes + self._quote_notes(used))
 
     def _matrices(self) -> Iterator[Block]:
         quotes = find_quotes(self.groups, "matrix", self.table)
         for group, quote in zip(self.groups, quotes, strict=True):
             asked_for = self.table is not None and TABLES[self.table].shows == "matrix"
-            # Unasked, a matrix is shown only where its tasks are the paper's.
+            # Unless the table asks for it, a matrix is shown only if its tasks are the paper's.
             if not (asked_for or (quote and quote.paper.dataset == group.config.dataset)):
                 continue
             matrices = [result.accuracy_matrix for result in group.results]
@@ -113,9 +114,10 @@ class _Section:
                 keys = {f"task {task + 1}": matrix_key(stage, task) for task in range(stage + 1)}
                 line = self._line(group, {name: cells.get(key) for name, key in keys.items()}, quote, keys)
                 lines.append(replace(line, label=f"after task {stage + 1}"))
-            heading = f"{title(self.groups)}. kNN accuracy of {label(group, self.groups)} on each task"
+            row_label = label(group, self.groups)
+            heading = f"{title(self.groups)}. kNN accuracy of {row_label} on each task"
             notes = [f"Quoted from {quote.source}, turned so that rows are stages."] if quote else []
-            notes += self._quoted([quote if other is group else None for other in self.groups])[1:]
+            notes += departure_notes([(row_label, group, quote)] if quote else [])
             yield Block("matrix", heading, group.config, [f"task {task + 1}" for task in range(size)], lines, notes)
 
     def _line(
@@ -128,21 +130,12 @@ class _Section:
         seeds, method = sorted(group.finished), group.config.method
         return Line(name, seeds, measured, quoted, source, group.flags, method, len(group.gaps))
 
-    def _quoted(self, quotes: Sequence[Quote | None]) -> list[str]:
+    def _quote_notes(self, quotes: Sequence[Quote | None]) -> list[str]:
         quoted = [(label(g, self.groups), g, quote) for g, quote in zip(self.groups, quotes, strict=True) if quote]
-        sources: dict[str, list[str]] = {}
-        for name, _, quote in quoted:
-            sources.setdefault(quote.source, []).append(name)
-        notes = [
-            f"Quoted from {source} for {', '.join(names)}." if len(sources) > 1 else f"Quoted from {source}."
-            for source, names in sources.items()
-        ]
-        return notes + differences(quoted)
+        return source_notes(quoted) + departure_notes(quoted)
 
-    def _seeds(self) -> list[str]:
-        seeds: dict[str, list[str]] = {}
-        for group in filter(lambda group: group.finished, self.groups):
-            seeds.setdefault(name_seeds(group.finished), []).append(label(group, self.groups))
+    def _seed_notes(self) -> list[str]:
+        seeds = labels_by_text((name_seeds(g.finished), label(g, self.groups)) for g in self.groups if g.finished)
         parts = [f"{text} for {', '.join(names)}" if len(seeds) > 1 else text for text, names in seeds.items()]
         return [f"Measured on {'; '.join(parts)}."] if parts else []
 

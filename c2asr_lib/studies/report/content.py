@@ -13,7 +13,7 @@ Kind = Literal["scores", "transfer", "probe", "matrix"]
 
 class Measured(NamedTuple):
     mean: float
-    deviation: float | None  # the sample's, so undefined for one run
+    deviation: float | None  # the sample deviation, which is undefined for one run
     runs: int
 
 
@@ -63,8 +63,3 @@ class Block:
 class Report:
     blocks: list[Block]
     left_out: list[str]  # files that were not counted, and why
-
-
-def printable(text: str) -> str:
-    """A user's text without line breaks, terminal codes, or the stray bytes that a file name can have."""
-    return "".join(character if character.isprintable() else " " for character in text)

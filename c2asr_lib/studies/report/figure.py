@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
 
-from .content import Block, Line, Report, printable
+from .content import Block, Line, Report
+from .escaping import one_line
 
 _STYLES: dict[str, dict[str, Any]] = {
     "measured (mean ± sample deviation)": {"marker": "o", "color": "#00507D"},
@@ -57,12 +58,12 @@ def _height(block: Block, lines: list[Line]) -> float:
 
 
 def _title(block: Block) -> str:
-    return textwrap.fill(printable(block.title), _TITLE_CHARACTERS, max_lines=4)
+    return textwrap.fill(one_line(block.title), _TITLE_CHARACTERS, max_lines=4)
 
 
 def _label(line: Line) -> str:
-    """The name and the flags are shortened apart, so that neither can push out the count."""
-    name = textwrap.fill(printable(line.label), _LABEL_CHARACTERS, max_lines=4)
+    """The name and the flags are shortened separately, so that the count of runs always shows."""
+    name = textwrap.fill(one_line(line.label), _LABEL_CHARACTERS, max_lines=4)
     flags = "".join(f"\n[{textwrap.shorten(flag, _LABEL_CHARACTERS, placeholder=' …')}]" for flag in line.flags)
     return f"{name} (n={line.count}){flags}"
 
@@ -75,7 +76,7 @@ def _draw_block(band: SubFigure, block: Block, lines: list[Line]) -> None:
         _draw_column(axis, lines, column)
         text = _AXES.get(column, f"{column} (%)") if block.kind == "scores" else f"{column}: accuracy (%)"
         axis.locator_params(axis="x", nbins=5 if len(columns) <= _PANELS else 2)
-        axis.set_xlabel(textwrap.fill(printable(text), max(12, 120 // len(columns))), parse_math=False, fontsize=9)
+        axis.set_xlabel(textwrap.fill(one_line(text), max(12, 120 // len(columns))), parse_math=False, fontsize=9)
     axes[0].set_yticks(range(len(lines)), list(map(_label, lines)), parse_math=False, fontsize=9)
     axes[0].set_ylim(len(lines) - 0.5, -0.5)
 

@@ -1,12 +1,10 @@
-"""A report as plain text, Markdown, CSV and LaTeX. In each, a user's words stay words."""
+"""A report as plain text, Markdown, CSV and LaTeX."""
 
-import csv
-import io
-import re
 import textwrap
 
 from ..tables import PublishedScore
-from .content import Block, Line, Measured, Report, printable
+from .content import Block, Line, Measured, Report
+from .escaping import csv_text, latex_text, markdown_text, one_line
 
 LEGEND = (
     "Scores are in percent. Measured: the mean ± sample deviation (divisor n − 1) of n runs that differ only in seed. "
@@ -16,26 +14,12 @@ _CSV_COLUMNS = (
     *("table", "kind", "dataset", "preset", "objective", "evaluate_on", "method", "row", "metric", "origin"),
     *("mean", "deviation", "count", "source", "flags", "notes"),
 )
-_LATEX = {
-    **{character: f"\\{character}" for character in "#$%&_{}"},
-    **{character: f"{{{character}}}" for character in "[]*`"},  # after \\ or \item they are options; ` is a ligature
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "²": r"\textsuperscript{2}",
-    "±": r"$\pm$",
-    "−": "$-$",
-    "–": "--",
-}
 
 
 def as_text(report: Report) -> str:
     parts = []
     for block in report.blocks:
-        rows = [list(map(printable, row)) for row in _grid(block)]
+        rows = [list(map(one_line, row)) for row in _grid(block)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         aligns = _alignment(block, "<", ">")
         lines = [
@@ -43,7 +27,7 @@ def as_text(report: Report) -> str:
             for row in rows
         ]
         parts.append("\n".join([_wrapped(block.title), "", *lines, "", *map(_wrapped, block.notes)]).rstrip())
-    return "\n\n".join([*parts, _wrapped(LEGEND), *(printable(f"Left out: {text}") for text in report.left_out)])
+    return "\n\n".join([*parts, _wrapped(LEGEND), *(one_line(f"Left out: {text}") for text in report.left_out)])
 
 
 def as_markdown(report: Report) -> str:
@@ -60,35 +44,31 @@ def as_markdown(report: Report) -> str:
 
 
 def as_latex(report: Report) -> str:
-    """A fragment to \\input. It needs no package, and has no floats, of which a long report would have too many."""
-    parts = [rf"\noindent {_latex(LEGEND)}"]
+    """A fragment to \\input. It needs no package. Its tables do not float, because LaTeX limits how many may."""
+    parts = [rf"\noindent {latex_text(LEGEND)}"]
     for block in report.blocks:
-        rows = [" & ".join(map(_latex, row)) + r" \\" for row in _grid(block)]
+        rows = [" & ".join(map(latex_text, row)) + r" \\" for row in _grid(block)]
         begin = rf"\noindent\begin{{tabular}}{{{''.join(_alignment(block, 'l', 'r'))}}}"
         table = [begin, r"\hline", *rows[:2], r"\hline", *rows[2:], r"\hline", r"\end{tabular}"]
-        parts += [rf"\bigskip\noindent\textbf{{{_latex(block.title)}}}\par\nopagebreak\smallskip", "\n".join(table)]
-        parts += [rf"\smallskip\noindent{{\footnotesize {_latex(note)}\par}}" for note in block.notes]
-    parts += [rf"\bigskip\noindent Left out: {_latex(text)}" for text in report.left_out]
+        parts += [rf"\bigskip\noindent\textbf{{{latex_text(block.title)}}}\par\nopagebreak\smallskip", "\n".join(table)]
+        parts += [rf"\smallskip\noindent{{\footnotesize {latex_text(note)}\par}}" for note in block.notes]
+    parts += [rf"\bigskip\noindent Left out: {latex_text(text)}" for text in report.left_out]
     return "\n\n".join(parts) + "\n"
 
 
 def as_csv(report: Report) -> str:
-    """One line per figure. What is undefined has an empty mean."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(_CSV_COLUMNS)
+    """One row for each figure. An undefined figure has an empty mean."""
+    rows: list[tuple[object, ...]] = [_CSV_COLUMNS]
     for block in report.blocks:
-        config = block.config
+        config, notes = block.config, " ".join(block.notes)
         where = (block.title, block.kind, config.dataset, config.preset, config.objective, config.evaluate_on)
         for line in block.lines:
             for column in block.columns:
                 figures = [("measured", *(line.measured.get(column) or (None, None, 0)), "", "; ".join(line.flags))]
                 if column in line.quoted:
                     figures.append(("quoted", *line.quoted[column], None, line.source, ""))
-                for figure in figures:
-                    cells = (*where, line.method, line.label, column, *figure, " ".join(block.notes))
-                    writer.writerow(no_formula(cell) if isinstance(cell, str) else cell for cell in cells)
-    return text.getvalue()
+                rows += [(*where, line.method, line.label, column, *figure, notes) for figure in figures]
+    return csv_text(rows, lineterminator="\n")
 
 
 def _grid(block: Block) -> list[list[str]]:
@@ -133,22 +113,4 @@ def _show(value: Measured | PublishedScore | None) -> str:
 
 
 def _wrapped(text: str) -> str:
-    return textwrap.fill(printable(text), 120, break_on_hyphens=False, break_long_words=False)
-
-
-def markdown_text(text: str) -> str:
-    """Escapes whatever could be markup, a link or a formula. An underscore inside a word is none of these."""
-    inline = r"[\\`*\[\]<>|&~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\."
-    escaped = re.sub(inline, lambda match: f"\\{match[0]}", printable(text).strip())
-    return re.sub(r"^(\d*)([-+.)])(?= |-)", r"\1\\\2", escaped)  # at the start of a line, a list or a rule
-
-
-def _latex(text: str) -> str:
-    apart = re.split(r"(?<=-)(?=-)", printable(text))  # two hyphens would become a dash
-    return "{}".join("".join(_LATEX.get(character, character) for character in part) for part in apart)
-
-
-def no_formula(text: str) -> str:
-    """A spreadsheet runs a cell that starts with one of these signs, unless an apostrophe comes first."""
-    text = printable(text)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    return textwrap.fill(one_line(text), 120, break_on_hyphens=False, break_long_words=False)

@@ -1,6 +1,6 @@
 """Which published row, if any, a group of runs corresponds to, and how the runs differ from it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ...config import Config
@@ -9,7 +9,7 @@ from ..tables import TABLES, PaperRow, PaperTable, config_of
 from .groups import Group, name_value
 
 _ANYWHERE = {"device": "cpu"}  # reading a report needs none of the hardware that made its runs
-_NO_DIFFERENCE = ("preset", "device", "valid_per_class")
+_NO_DEPARTURE = ("preset", "device", "valid_per_class")
 
 
 class Quote(NamedTuple):
@@ -61,20 +61,37 @@ def _corresponds(config: Config, row: PaperRow, changes: dict[str, Any]) -> bool
     return all(actual.get(key, wanted[key]) == wanted[key] for key in keys)
 
 
-def differences(quoted: Sequence[tuple[str, Group, Quote]]) -> list[str]:
-    """Sentences on how the labelled groups differ from their rows: first what all share, then each one's own."""
-    lists = {label: _differences(group, quote.paper) for label, group, quote in quoted}
+def source_notes(quoted: Sequence[tuple[str, Group, Quote]]) -> list[str]:
+    """A sentence for each table that the labelled groups quote."""
+    sources = labels_by_text((quote.source, label) for label, _, quote in quoted)
+    return [
+        f"Quoted from {source} for {', '.join(labels)}." if len(sources) > 1 else f"Quoted from {source}."
+        for source, labels in sources.items()
+    ]
+
+
+def departure_notes(quoted: Sequence[tuple[str, Group, Quote]]) -> list[str]:
+    """A sentence on how the labelled groups depart from the paper's runs, if they do. Shared departures come first."""
+    lists = {label: _departures(group, quote.paper) for label, group, quote in quoted}
     shared = [item for item in next(iter(lists.values()), []) if all(item in items for items in lists.values())]
-    owners: dict[str, list[str]] = {}
-    for label, items in lists.items():
-        owners.setdefault(", ".join(item for item in items if item not in shared), []).append(label)
+    own = {label: ", ".join(item for item in items if item not in shared) for label, items in lists.items()}
+    owners = labels_by_text((text, label) for label, text in own.items() if text)
     parts = [", ".join(shared)] if shared else []
-    parts += [f"for {' and '.join(labels)}: {own}" for own, labels in owners.items() if own]
+    parts += [f"for {' and '.join(labels)}: {text}" for text, labels in owners.items()]
     return [f"Differs from the paper, with the paper preset's value in brackets: {'; '.join(parts)}."] if parts else []
 
 
-def _differences(group: Group, paper: Config) -> list[str]:
+def labels_by_text(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    """Collects (text, label) pairs, so that a note can give each text once, with all the labels that it applies to."""
+    found: dict[str, list[str]] = {}
+    for text, label in pairs:
+        found.setdefault(text, []).append(label)
+    return found
+
+
+def _departures(group: Group, paper: Config) -> list[str]:
     theirs = paper.flat()
+    # The settings that have no effect on the paper's run.
     idle = {"moco_queue"} if paper.objective != "moco" else set()
     if paper.objective != "barlow" and "slow_lr" not in theirs:
         idle.add("barlow_lambda")
@@ -83,5 +100,5 @@ def _differences(group: Group, paper: Config) -> list[str]:
     return [
         f"{key}={name_value(value)} ({name_value(theirs[key])})"
         for key, value in group.settings.items()
-        if key not in (*_NO_DIFFERENCE, *idle) and theirs.get(key, value) != value
+        if key not in (*_NO_DEPARTURE, *idle) and theirs.get(key, value) != value
     ]

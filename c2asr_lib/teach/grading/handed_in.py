@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...errors import KitError, notice
-from ...studies.report.content import printable
+from ...studies.report.escaping import one_line
 from ...support.files import bundled
 from ..exercises import EXERCISES, exercises_of
 
@@ -17,7 +17,7 @@ _ENDINGS = (".ipynb", ".ipynb.json", ".ipynb.txt")  # a browser may add the last
 
 def find_notebooks(folder: Path) -> list[Path]:
     def warn(error: OSError) -> None:
-        notice(printable(f"Cannot look inside {error.filename}: {error.strerror}."))
+        notice(one_line(f"Cannot look inside {error.filename}: {error.strerror}."))
 
     found = []
     for parent, folders, files in os.walk(folder, onerror=warn):
@@ -26,7 +26,7 @@ def find_notebooks(folder: Path) -> list[Path]:
             if name.lower().endswith(_ENDINGS):
                 found.append(Path(parent, name))
             elif name.lower().endswith(".zip"):
-                notice(printable(f"{Path(parent, name)} was not opened. Unpack it if it holds notebooks to grade."))
+                notice(one_line(f"{Path(parent, name)} was not opened. Unpack it if it holds notebooks to grade."))
     return sorted(found, key=lambda path: (path.as_posix().casefold(), path.as_posix()))
 
 

@@ -1,15 +1,13 @@
 """Grading a folder, one notebook to a row."""
 
 import csv
-import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ... import __version__
 from ...errors import KitError
-from ...studies.report.content import printable
-from ...studies.report.formats import no_formula
+from ...studies.report.escaping import csv_text, one_line
 from ...support.files import write_atomically
 from ..exercises import EXERCISES, exercises_of
 from .handed_in import find_notebooks, lesson_of, read_code
@@ -37,7 +35,7 @@ def grade_folder(folder: Path, out: Path, timeout: float, say: Callable[[str], N
     for path in paths:
         rows.append(row := _grade(path, path.relative_to(folder).as_posix(), timeout))
         score = f"{row.lesson}, {row.passed} of {len(row.marks)}" if row.lesson else "not graded"
-        say(printable(f"{row.notebook}: {score}. {row.problem}".rstrip()))
+        say(one_line(f"{row.notebook}: {score}. {row.problem}".rstrip()))
     write_atomically(out, _as_csv(rows).encode("utf-8-sig"))  # without the mark, Excel garbles accented names
     return rows
 
@@ -57,13 +55,12 @@ def _grade(path: Path, name: str, timeout: float) -> GradeRow:
 
 def _as_csv(rows: Sequence[GradeRow]) -> str:
     exercises = [name for name in EXERCISES if any(name in row.marks for row in rows)]
-    text = io.StringIO()
-    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(["notebook", "lesson", "passed", "total", "problem", *exercises, "notes", "kit_version"])
+    table: list[Sequence[object]] = [
+        ("notebook", "lesson", "passed", "total", "problem", *exercises, "notes", "kit_version")
+    ]
     for row in rows:
         score = (row.passed, len(row.marks)) if row.lesson else ("", "")
         verdicts = (row.marks[name].verdict if name in row.marks else "" for name in exercises)
         notes = " | ".join(f"{name}: {mark.note}" for name, mark in row.marks.items() if mark.note)
-        cells = (row.notebook, row.lesson, *score, row.problem, *verdicts, notes, __version__)
-        writer.writerow(no_formula(cell) if isinstance(cell, str) else cell for cell in cells)
-    return text.getvalue()
+        table.append((row.notebook, row.lesson, *score, row.problem, *verdicts, notes, __version__))
+    return csv_text(table, quoting=csv.QUOTE_NONNUMERIC)
