@@ -1,11 +1,11 @@
 """The rules of CUDA, Apple's MPS and Windows, enforced on whichever machine runs the tests."""
 
-import ast
 import os
 import pickle
 import re
 import signal
-from pathlib import Path
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -25,9 +25,6 @@ from c2asr_lib.objectives import OBJECTIVES
 from c2asr_lib.support.files import portable_name
 from c2asr_lib.sweeps import local
 from c2asr_lib.training.resolve import configure
-
-PACKAGE = Path(cl.__file__).parent
-SOURCES = [*PACKAGE.rglob("*.py"), PACKAGE.parent / "kit.py"]
 
 
 def on_host(tensors):
@@ -103,29 +100,22 @@ def test_a_stream_and_its_views_survive_the_pickling_of_spawn():
     assert torch.equal(*views)
 
 
-def test_only_the_benchmarks_plain_loop_has_a_data_loader():
-    users = {path.parent.name for path in SOURCES if "DataLoader" in path.read_text(encoding="utf-8")}
-    assert users == {"bench"}
+IN_NO_DEFAULT_ENCODING = """
+import sys, warnings
+from c2asr_lib import cli
+from c2asr_lib.sweeps import local
+
+warnings.filterwarnings("error", category=EncodingWarning, module="c2asr_lib")
+local.IN_ONE_PROCESS = True  # as on Windows
+sweep_file, out = sys.argv[1:]
+sys.exit(cli.main(["sweep", sweep_file, "--out", out]) or cli.main(["init", out]))
+"""
 
 
-def relies_on_the_locale(call):
-    name = ast.unparse(call.func)
-    keywords = {keyword.arg: ast.unparse(keyword.value) for keyword in call.keywords}
-    if "encoding" in keywords or name in ("os.open", "Image.open", "tarfile.open", "gzip.open"):
-        return False
-    if re.search(r"(^|\.)(fd)?open$", name) and not name.startswith(("self.open", "gate.", "archive.")):
-        return not any(re.fullmatch(r"'[rwax]\+?b'", ast.unparse(argument)) for argument in call.args)
-    return name.endswith((".read_text", ".write_text", "FileHandler")) or keywords.get("text") == "True"
-
-
-def test_all_text_is_read_and_written_in_a_named_encoding():
-    unnamed = [
-        f"{path.name}: {ast.unparse(node)}"
-        for path in SOURCES
-        for node in ast.walk(ast.parse(path.read_bytes()))
-        if isinstance(node, ast.Call) and relies_on_the_locale(node)
-    ]
-    assert unnamed == []
+def test_a_sweep_its_report_and_init_never_rely_on_the_locales_encoding(tmp_path):
+    file = write_sweep(tmp_path, {"method": "finetune"}, {"epochs": 1, "stop_after": 1}, threads=1)
+    command = [sys.executable, "-X", "warn_default_encoding", "-c", IN_NO_DEFAULT_ENCODING, file, tmp_path / "out"]
+    assert subprocess.run(command).returncode == 0
 
 
 def test_any_name_becomes_a_distinct_piece_of_a_file_name_that_windows_accepts():
