@@ -6,7 +6,6 @@ import numpy as np
 import torch
 
 from ...errors import KitError
-from ...support.limits import check_memory
 from ..batch import Batch, Splits
 from .decoded import default_data_dir
 from .download import Archive, fetch_unpacked
@@ -107,7 +106,6 @@ def _read_cifar100_file(path: Path) -> Batch:
 def _read_file(path: Path, classes: int, label_bytes: int, label_key: str) -> Batch:
     labels: object
     if path.suffix == ".bin":
-        check_memory(path, path.stat().st_size)
         raw, width = np.fromfile(path, dtype=np.uint8), label_bytes + _IMAGE_BYTES
         if not len(raw) or len(raw) % width:
             raise ValueError(f"its {len(raw):,} bytes are not whole records of {width:,}")

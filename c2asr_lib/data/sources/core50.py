@@ -7,13 +7,11 @@ import zipfile
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
-from tokenize import TokenError
 from typing import IO
 
 import numpy as np
 
 from ...errors import KitError
-from ...support.limits import check_archive
 from ..batch import Splits
 from .decoded import Contents, batch_of, decode_files, decode_once, fingerprint
 from .decoder import longer_side
@@ -94,10 +92,7 @@ def _open(folder: Path) -> tuple[np.ndarray, list[str]] | None:
             path, index = all_or_none(folder, [name, "paths.pkl"])
             names = _read_names(index)
             with reading(path):
-                try:
-                    return open_array(path, len(names)), names
-                except (RuntimeError, SyntaxError, TokenError):  # from zipfile, and from NumPy's header parser
-                    raise ValueError("its header cannot be understood") from None
+                return open_array(path, len(names)), names
     for tree in (folder / "core50_128x128", folder / "core50_32x32", folder):
         if any((tree / f"s{recording}").is_dir() for recording in range(1, 12)):
             return _decode_tree(tree)
@@ -125,7 +120,6 @@ def _open_npz(path: Path, count: int) -> np.ndarray:
         if _MEMBER not in archive.namelist():
             raise ValueError("it has no array called x")
         entry = archive.getinfo(_MEMBER)
-        check_archive(path, entry.file_size, unpacked=True)
         with archive.open(entry) as member:
             shape = _read_header(member, count)
             start = member.tell()

@@ -13,7 +13,6 @@ import torch
 import torch.nn.functional as F
 
 from ...errors import KitError
-from ...support.limits import check_archive, check_memory
 from ..batch import Batch, Splits
 from .decoded import default_data_dir
 from .download import Download, fetch_file
@@ -144,9 +143,7 @@ def _parse(path: Path, item_shape: tuple[int, ...]) -> tuple[bytes, np.ndarray]:
         magic, *shape = struct.unpack(f">{fields}I", header)
         if magic != 2048 + len(shape) or tuple(shape[1:]) != item_shape:
             raise ValueError(f"it is not an IDX file of {'28×28 images' if item_shape else 'labels'}")
-        check_archive(path, expected := math.prod(shape), unpacked=True)
-        check_memory(path, expected)
-        values = file.read(expected + 1)  # no further, however far a damaged file would unpack
+        values, expected = file.read(), math.prod(shape)
     if not values or len(values) != expected:
         raise ValueError(f"it does not hold the {expected:,} values that its header announces")
     return header + values, np.frombuffer(values, np.uint8).reshape(shape)

@@ -1,12 +1,10 @@
 """SVHN's cropped digits (Netzer et al., 2011), without the `extra` split."""
 
-import math
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from ...support.limits import OverLimit, check_archive, check_memory
 from ..batch import Batch, Splits
 from .decoded import default_data_dir
 from .download import Download, fetch_file
@@ -35,16 +33,11 @@ def _locate(data_dir: Path | None) -> list[Path]:
 
 
 def _read_file(path: Path) -> Batch:
-    from scipy.io import loadmat, whosmat  # slow to import, and needed nowhere else
+    from scipy.io import loadmat  # slow to import, and needed nowhere else
 
     with reading(path), path.open("rb") as file:
         try:
-            values = sum(math.prod(shape) for _, shape, _ in whosmat(file))  # from the headers; the rest is compressed
-            check_archive(path, values, unpacked=True)
-            check_memory(path, values)
             content = loadmat(file, variable_names=("X", "y"))
-        except OverLimit:
-            raise
         except Exception as error:  # a damaged file can raise nearly anything
             raise ValueError(str(error) or type(error).__name__) from None
         pixels = np.asarray(content.get("X"))

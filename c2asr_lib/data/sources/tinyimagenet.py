@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...errors import KitError
-from ...support.limits import check_archive
 from ..batch import Splits
 from .decoded import Cached, Contents, batch_of, decode_files, decode_once, default_data_dir, fingerprint
 from .download import Download, fetch_file
@@ -72,7 +71,6 @@ def _from_archive(path: Path) -> Cached:
     def open_up() -> Contents:
         ARCHIVE.verify(path)
         archive = opened.enter_context(zipfile.ZipFile(path))
-        check_archive(path, sum(member.file_size for member in archive.infolist()), unpacked=True)
         images = defaultdict(list)
         for member in sorted(archive.namelist()):
             parent, _, name = member.removeprefix(f"{_FOLDER}/").rpartition("/")

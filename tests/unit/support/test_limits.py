@@ -1,8 +1,6 @@
 """Input past a limit is refused by name, and no data file runs code."""
 
-import gzip
 import pickle
-import struct
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -49,35 +47,11 @@ def test_free_memory_is_the_least_that_any_limit_leaves(tmp_path, monkeypatch, m
     assert limits.free_memory() == free
 
 
-WRITERS = {
-    "svhn": layouts.write_svhn,
-    "mnist": lambda root: layouts.write_mnist(root, suffix=".gz"),
-    "cifar100": lambda root: layouts.write_cifar100(root, 1),
-    "core50": lambda root: layouts.write_core50(root, layout="compressed", size=8),
-}
-
-
-@pytest.mark.parametrize("name", ["svhn", "mnist", "core50"])
-def test_a_file_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch, name):
-    WRITERS[name](tmp_path)
-    monkeypatch.setattr(limits, "MAX_ARCHIVE_BYTES", 1000)
-    with pytest.raises(KitError, match=r"unpacks to .* past the limit of 1 kB for an archive"):
-        DATASETS[name].read(tmp_path)
-
-
-@pytest.mark.parametrize("name", ["svhn", "mnist", "cifar100"])
-def test_a_file_past_the_free_memory_is_refused(tmp_path, monkeypatch, name):
-    WRITERS[name](tmp_path)
+def test_a_pickle_past_the_free_memory_is_refused(tmp_path, monkeypatch):
+    layouts.write_cifar100(tmp_path, 1, layout="python")
     monkeypatch.setattr(limits, "free_memory", lambda: 1000)
     with pytest.raises(KitError, match="past the limit of the free memory, 1 kB"):
-        DATASETS[name].read(tmp_path)
-
-
-def test_a_header_that_announces_terabytes_is_refused_unread(tmp_path):
-    layouts.write_mnist(tmp_path, suffix=".gz")
-    next(tmp_path.rglob("train-images*")).write_bytes(gzip.compress(struct.pack(">4I", 2051, 2**31, 28, 28)))
-    with pytest.raises(KitError, match=r"1,683.6 GB, which is past the limit of 32 GB"):
-        DATASETS["mnist"].read(tmp_path)
+        DATASETS["cifar100"].read(tmp_path)
 
 
 class Calls:
@@ -108,4 +82,3 @@ def test_a_pickle_still_gives_its_arrays(tmp_path, protocol):
 def test_the_docs_state_the_limits():
     page = (ROOT / "docs" / "datasets.md").read_text(encoding="utf-8")
     assert f"| {limits.MAX_PIXELS:,} |" in page
-    assert f"| {limits.in_units(limits.MAX_ARCHIVE_BYTES)} |" in page

@@ -86,13 +86,6 @@ def test_damage_inside_a_compressed_array_is_found(tmp_path, cache):
     assert not list(cache.rglob("*.rgb"))
 
 
-def test_a_garbled_header_is_explained(tmp_path):
-    path = write_core50(tmp_path, layout="npz", size=8) / "core50_imgs.npz"
-    path.write_bytes(path.read_bytes().replace(b"3), }", b"3), ("))
-    with pytest.raises(KitError, match="npz is cut off or damaged"):
-        DATASET.read(tmp_path)
-
-
 @pytest.mark.parametrize("arrays", [{"y": np.zeros(1)}, {"x": np.zeros((549, 8, 8, 3), np.uint8)}, {"x": np.zeros(1)}])
 def test_an_array_must_match_its_paths(tmp_path, arrays):
     np.savez(write_core50(tmp_path, layout="npz", size=8) / "core50_imgs.npz", **arrays)
