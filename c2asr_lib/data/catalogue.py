@@ -11,7 +11,7 @@ from ..errors import KitError, unknown
 from ..support.text import printable
 from . import own
 from .batch import Splits
-from .sources import cifar, core50, embedded, miniimagenet, mnist, svhn, tinyimagenet
+from .sources import cifar, core50, digits_fashion, miniimagenet, mnist, svhn, tinyimagenet
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ DATASETS = {
     "svhn": Dataset(svhn.read, svhn.CLASSES, 5, 4659, *_CIFAR_STATISTICS),
     "mnist": Dataset(mnist.read_mnist, mnist.DIGITS, 5, 5421, (0.1,), (0.2752,), displaceable=True),
     "fashion_mnist": Dataset(mnist.read_fashion, mnist.GARMENTS, 5, 6000, (0.2190,), (0.3318,), displaceable=True),
-    "digits_fashion": Dataset(embedded.read, embedded.CLASSES, 4, 350, (0.13,), (0.27,), displaceable=True),
+    "digits_fashion": Dataset(digits_fashion.read, digits_fashion.CLASSES, 4, 350, (0.13,), (0.27,), displaceable=True),
     "miniimagenet": Dataset(
         miniimagenet.read,
         miniimagenet.CLASSES,

@@ -15,7 +15,7 @@ from ..support.text import counted, printable, some_of
 from .batch import UNLABELLED, Batch, Spec, Splits
 from .catalogue import Dataset, find_dataset, whole_dataset
 from .own.listing import composed
-from .sources.embedded import displace
+from .sources.digits_fashion import displace
 
 _EARLY_STOPPING_SHARE = 0.1
 

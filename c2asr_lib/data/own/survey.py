@@ -14,10 +14,10 @@ from ...errors import KitError, notice
 from ...support.hardware import derive_seed
 from ...support.text import counted, printable
 from ..batch import Batch, Splits
-from ..sources.decoded import batch_of
-from .cache import Pixels, decode_entries
+from ..sources.cache import batch_of
 from .listing import Listing
-from .source import list_source, refusal
+from .outline import list_dataset, refusal
+from .pixels import Pixels, decode_entries
 
 _WORDS_FOR_NOTHING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "None", "-1", "unlabeled", "unlabelled")
 
@@ -46,7 +46,7 @@ class Survey:
 
 def survey_of(config: Config) -> Survey:
     source = Path(config.dataset)
-    listing = list_source(source)
+    listing = list_dataset(source)
     entries, pixels = listing.entries, Pixels(np.empty((0, 0, 0, 3), np.uint8), [], {})
     if entries:
         pixels = decode_entries(source, entries, config.image_size)

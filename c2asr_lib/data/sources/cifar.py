@@ -7,10 +7,11 @@ import torch
 
 from ...errors import KitError
 from ..batch import Batch, Splits
-from .decoded import default_data_dir
+from .cache import default_data_dir
 from .download import Archive, fetch_unpacked
+from .faults import checked_labels, reading, size_notes
 from .pickles import read_plain_pickle
-from .reading import checked_labels, not_found, reading, size_notes
+from .search import not_found
 
 CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
 _FINE_NAMES = """

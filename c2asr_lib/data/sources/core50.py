@@ -13,11 +13,12 @@ import numpy as np
 
 from ...errors import KitError
 from ..batch import Splits
-from .decoded import Contents, batch_of, decode_files, decode_once, fingerprint
+from .cache import Contents, batch_of, decode_files, decode_once, fingerprint
 from .decoder import longer_side
 from .dualnet_lists import listed_rows
+from .faults import reading, size_notes
 from .pickles import read_plain_list
-from .reading import all_or_none, image_files, not_found, places, reading, size_notes
+from .search import all_or_none, image_files, not_found, places
 
 _CATEGORIES = "plug adapter, mobile phone, scissors, light bulb, can, glass, ball, marker, cup, remote control"
 CLASSES = tuple(f"{category} {number}" for category in _CATEGORIES.split(", ") for number in range(1, 6))

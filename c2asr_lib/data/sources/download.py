@@ -12,8 +12,8 @@ import pooch
 from ...errors import KitError
 from ...support.files import atomic_file, writable_folder
 from ...support.locks import waiting_for
-from .decoded import MOVE_THE_CACHE
-from .reading import reading
+from .cache import MOVE_THE_CACHE
+from .faults import reading
 
 _TIMEOUT_SECONDS, _RETRIES, _CHUNK_BYTES = 30, 2, 2**16
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...errors import KitError
-from .reading import reading
+from .faults import reading
 
 
 def listed_rows(lists: Sequence[Path], names: Sequence[str]) -> list[list[int]]:

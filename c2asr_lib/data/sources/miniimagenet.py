@@ -11,11 +11,12 @@ from PIL import Image
 
 from ...errors import KitError
 from ..batch import Splits
-from .decoded import Contents, batch_of, decode_files, decode_once, fingerprint, in_parallel
+from .cache import Contents, batch_of, decode_files, decode_once, fingerprint, in_parallel
 from .decoder import longer_side, resized
 from .dualnet_lists import listed_rows
+from .faults import checked_labels, reading, size_notes
 from .pickles import as_text, read_plain_pickle
-from .reading import all_or_none, checked_labels, image_files, not_found, places, reading, size_notes
+from .search import all_or_none, image_files, not_found, places
 
 # DualNet's order, two tasks to a line.
 _ORDER = """

@@ -14,9 +14,10 @@ import torch.nn.functional as F
 
 from ...errors import KitError
 from ..batch import Batch, Splits
-from .decoded import default_data_dir
+from .cache import default_data_dir
 from .download import Download, fetch_file
-from .reading import checked_labels, not_found, places, reading, size_notes
+from .faults import checked_labels, reading, size_notes
+from .search import not_found, places
 
 DIGITS = tuple("0123456789")
 GARMENTS = ("T-shirt", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "boot")

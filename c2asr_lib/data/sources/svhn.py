@@ -6,9 +6,10 @@ import numpy as np
 import torch
 
 from ..batch import Batch, Splits
-from .decoded import default_data_dir
+from .cache import default_data_dir
 from .download import Download, fetch_file
-from .reading import all_or_none, checked_labels, not_found, places, reading, size_notes
+from .faults import checked_labels, reading, size_notes
+from .search import all_or_none, not_found, places
 
 CLASSES = tuple("0123456789")
 FILES = (

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 from ...errors import KitError
 from ..batch import Splits
-from .decoded import Cached, Contents, batch_of, decode_files, decode_once, default_data_dir, fingerprint
+from .cache import Cached, Contents, batch_of, decode_files, decode_once, default_data_dir, fingerprint
 from .download import Download, fetch_file
-from .reading import image_files, is_image, not_found, places, reading, size_notes
+from .faults import reading, size_notes
+from .search import image_files, is_image, not_found, places
 
 CLASSES = tuple(f"class {label}" for label in range(100))  # which class that is, only the user's wnids.txt says
 ARCHIVE = Download("http://cs231n.stanford.edu/tiny-imagenet-200.zip", "90528d7ca1a48142e341f4ef8d21d0de")

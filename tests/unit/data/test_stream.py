@@ -4,7 +4,7 @@ from helpers import write_cifar
 
 from c2asr_lib import Config, KitError
 from c2asr_lib.data import batches_per_epoch, load_stream, split_classes
-from c2asr_lib.data.sources import embedded
+from c2asr_lib.data.sources import digits_fashion
 from c2asr_lib.training.resolve import configure
 
 
@@ -76,8 +76,8 @@ def test_a_subset_is_drawn_from_the_whole_of_each_class():
 def test_displacement_shrinks_and_moves_each_image_differently():
     square = torch.zeros(200, 1, 28, 28, dtype=torch.uint8)
     square[:, :, 4:24, 4:24] = 255
-    assert torch.equal(embedded.displace(square, 0, torch.Generator()), square)
-    moved = embedded.displace(square, 1, torch.Generator().manual_seed(0)).float()
+    assert torch.equal(digits_fashion.displace(square, 0, torch.Generator()), square)
+    moved = digits_fashion.displace(square, 1, torch.Generator().manual_seed(0)).float()
     side = (moved.sum(dim=(1, 2, 3)) / 255).sqrt() / 20
     assert (side.min().item(), side.max().item()) == pytest.approx((0.625, 1), abs=0.02)
     centre = (moved.sum(dim=(1, 2)) * torch.arange(28)).sum(dim=1) / moved.sum(dim=(1, 2, 3))
@@ -95,8 +95,8 @@ def test_a_data_folder_is_never_ignored_in_silence(caplog):
 @pytest.mark.parametrize("keep", [None, 0, 100_000])
 def test_missing_or_cut_off_embedded_images_are_reported(tmp_path, monkeypatch, keep):
     if keep is not None:
-        whole = (embedded.bundled("data") / "digits_fashion.npz").read_bytes()
+        whole = (digits_fashion.bundled("data") / "digits_fashion.npz").read_bytes()
         (tmp_path / "digits_fashion.npz").write_bytes(whole[:keep])
-    monkeypatch.setattr(embedded, "bundled", lambda folder: tmp_path)
+    monkeypatch.setattr(digits_fashion, "bundled", lambda folder: tmp_path)
     with pytest.raises(KitError, match="missing or damaged"):
         lesson()

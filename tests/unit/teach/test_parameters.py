@@ -9,7 +9,7 @@ from helpers import write_cifar
 from papermill.translators import PythonTranslator
 
 from c2asr_lib import Config, teach
-from c2asr_lib.data.sources.decoded import default_data_dir
+from c2asr_lib.data.sources.cache import default_data_dir
 from c2asr_lib.methods import METHODS, find_method
 from c2asr_lib.teach.parameters import convert
 from c2asr_lib.training.resolve import configure

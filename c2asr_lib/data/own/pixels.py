@@ -15,7 +15,7 @@ import PIL
 from ...support.files import portable_name
 from ...support.limits import check_memory
 from ...support.text import printable
-from ..sources.decoded import Contents, decode_once, in_parallel, progress_bar
+from ..sources.cache import Contents, decode_once, in_parallel, progress_bar
 from ..sources.decoder import BadImage, decode_as_shown, longer_side
 from .listing import Entry, stamp_of
 

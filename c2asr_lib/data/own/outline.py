@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from ...errors import KitError
 from ...support.text import printable
-from .folders import list_folder
-from .listed import list_table
+from .from_csv import list_csv
+from .from_folders import list_folder
 from .listing import Listing, is_picture, stamp_of
 
 _ADVICE = {
@@ -29,7 +29,7 @@ class Outline(NamedTuple):
 _remembered: dict[Path, tuple[Outline, dict[str, object]]] = {}
 
 
-def list_source(path: Path) -> Listing:
+def list_dataset(path: Path) -> Listing:
     """Read the listing from the disk, and remember its outline with the stamps of its folders or its CSV file."""
     _remembered.pop(path, None)
     started = time.time_ns()
@@ -47,7 +47,7 @@ def outline_of(path: Path) -> Outline:
     outline, stamps = _remembered.get(path, (None, {}))
     if outline and all(stamp_of(name) == stamp for name, stamp in stamps.items()):
         return outline
-    listing = list_source(path)
+    listing = list_dataset(path)
     if listing.problems:
         raise refusal(path, [*listing.problems, *listing.bad_files])
     return _outline(listing)
@@ -64,7 +64,7 @@ def _list_file(path: Path) -> Listing:
         advice = "not a folder or a file that can be read. Check the path"
     elif is_picture(path.name):
         advice = "one image. Give a folder of class folders, or a CSV file of paths and labels"
-    return Listing(problems=[f"{path} is {advice}."]) if advice else list_table(path)
+    return Listing(problems=[f"{path} is {advice}."]) if advice else list_csv(path)
 
 
 def _outline(listing: Listing) -> Outline:

@@ -13,8 +13,8 @@ from own_images import contents, counts, png_bytes, sixteen_bit_png, stream_of, 
 from PIL import Image, ImageFile
 
 from c2asr_lib import KitError
-from c2asr_lib.data.own import cache
-from c2asr_lib.data.sources import decoded, decoder
+from c2asr_lib.data.own import pixels
+from c2asr_lib.data.sources import cache, decoder
 from c2asr_lib.support import limits
 
 COLOUR = np.random.default_rng(0).integers(256, size=(8, 8, 3), dtype=np.uint8)
@@ -32,7 +32,7 @@ def decodings(monkeypatch):
     """The names of the files that have been decoded."""
     names = []
     monkeypatch.setattr(
-        cache, "decode_as_shown", lambda path, side: names.append(path) or decoder.decode_as_shown(path, side)
+        pixels, "decode_as_shown", lambda path, side: names.append(path) or decoder.decode_as_shown(path, side)
     )
     return names
 
@@ -159,7 +159,7 @@ def test_a_dataset_past_the_free_memory_is_refused_before_decoding(tmp_path, mon
 
 
 def test_jobs_decode_once_with_a_bar_and_leave_the_folder_alone(tmp_path, decodings, monkeypatch, capsys):
-    monkeypatch.setattr(decoded, "_BAR_DELAY_SECONDS", 0)
+    monkeypatch.setattr(cache, "_BAR_DELAY_SECONDS", 0)
     before = sorted(write_classes(tmp_path).rglob("*"))
     with ThreadPoolExecutor(3) as pool:
         first, *others = pool.map(contents, [tmp_path] * 3)

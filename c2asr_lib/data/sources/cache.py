@@ -23,7 +23,7 @@ from ...support.locks import waiting_for
 from ..batch import Batch
 from ..on_disk import ImagesOnDisk
 from .decoder import decode_plainly, strict_pillow
-from .reading import reading
+from .faults import reading
 
 T = TypeVar("T")
 R = TypeVar("R")

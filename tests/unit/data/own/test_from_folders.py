@@ -12,7 +12,7 @@ from own_images import ANIMALS, config_for, contents, counts, levels, stream_of,
 
 from c2asr_lib import Config, KitError
 from c2asr_lib.data import split_classes
-from c2asr_lib.data.own import source
+from c2asr_lib.data.own import outline
 from c2asr_lib.data.own.survey import held_out
 from c2asr_lib.training.resolve import configure
 
@@ -184,9 +184,9 @@ def test_settings_list_the_folder_once_and_again_when_it_changes(tmp_path, monke
     write_classes(tmp_path)
     for folder in (tmp_path, *tmp_path.iterdir()):
         os.utime(folder, (0, 0))
-    monkeypatch.setattr(source, "_CLOCK_TICK_NS", 0)
-    listed, list_folder = [], source.list_folder
-    monkeypatch.setattr(source, "list_folder", lambda path: listed.append(path) or list_folder(path))
+    monkeypatch.setattr(outline, "_CLOCK_TICK_NS", 0)
+    listed, list_folder = [], outline.list_folder
+    monkeypatch.setattr(outline, "list_folder", lambda path: listed.append(path) or list_folder(path))
     assert [config_for(tmp_path).tasks, config_for(tmp_path, seed=1).tasks, len(listed)] == [2, 2, 1]
     shutil.rmtree(tmp_path / "dog")
     assert config_for(tmp_path).tasks == 1

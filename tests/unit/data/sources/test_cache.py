@@ -10,7 +10,7 @@ from layouts import save_image
 from PIL import Image, ImageFile
 
 from c2asr_lib import KitError
-from c2asr_lib.data.sources.decoded import Contents, decode_files, decode_once, fingerprint
+from c2asr_lib.data.sources.cache import Contents, decode_files, decode_once, fingerprint
 
 
 @pytest.fixture

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from ...errors import KitError
 from ...support.text import counted, some_of
+from .csv_table import CsvTable, read_table
 from .listing import SYSTEM_NAMES, Entry, Listing, composed, is_hidden
-from .table import CsvTable, read_table
 
 
-def list_table(file: Path) -> Listing:
+def list_csv(file: Path) -> Listing:
     listing, finder = Listing(watched=[str(file)]), _Finder(file.parent)
     try:
         table = read_table(file, lambda cell: finder.find(_tidy(cell)) is not None)
