@@ -38,7 +38,7 @@ class ImagesOnDisk:
         return replace(self, device=device)
 
     def read(self) -> Tensor:
-        """A piece at a time, so that a whole task is never held twice."""
+        """Reads a few images at a time, so that a whole task is never in memory twice."""
         images = torch.empty(self.shape, dtype=torch.uint8, device=self.device)
         for piece, rows in zip(images.split(_IMAGES_PER_READ), self.rows.split(_IMAGES_PER_READ), strict=True):
             pixels = torch.from_numpy(np.asarray(self.array[rows.numpy()]))

@@ -50,7 +50,7 @@ def in_units(size: int) -> str:
 
 
 def _room_in_cgroups() -> Iterator[int]:
-    """What is left under each limit, from this process's own group up to the root."""
+    """The bytes left under each cgroup's limit, from this process's own group up to the root."""
     try:
         memberships = [line.split(":", 2) for line in _MEMBERSHIP.read_text(encoding="utf-8").splitlines()]
     except (OSError, ValueError):
@@ -63,5 +63,6 @@ def _room_in_cgroups() -> Iterator[int]:
                 with suppress(OSError, ValueError, KeyError):  # no such file, or the limit is "max"
                     words = (group / "memory.stat").read_text(encoding="utf-8").split()
                     counters = dict(zip(words[::2], map(int, words[1::2]), strict=True))
-                    cached = counters[f"{prefix}active_file"] + counters[f"{prefix}inactive_file"]  # given up on demand
+                    # The system frees the memory that caches files when a job needs it.
+                    cached = counters[f"{prefix}active_file"] + counters[f"{prefix}inactive_file"]
                     yield int((group / limit).read_bytes()) - int((group / usage).read_bytes()) + cached

@@ -12,7 +12,7 @@ from ...errors import KitError
 from ...support.text import some_of
 from .listing import SPLITS, composed, is_picture
 
-# In order of preference, and without case, spaces or punctuation.
+# The usual names of columns, best first. They are compared without case, spaces or punctuation.
 _PATH_NAMES = "path filepath imagepath imgpath filepaths paths filename filenames file image img imagename imageid id"
 _LABEL_NAMES = "label labels class classname labelname category classes target classid labelid categoryid y"
 _SPLIT_NAMES = "split set subset dataset partition phase usage"
@@ -57,7 +57,7 @@ def read_table(file: Path, exists: Callable[[str], bool]) -> CsvTable:
     header: list[str] = []
     if _is_header(rows[start][1]):
         header, start = rows[start][1], start + 1
-    elif start and len(rows[start - 1][1]) > 1 and all(rows[start - 1][1][1:]):  # in words that we do not know
+    elif start and len(rows[start - 1][1]) > 1 and all(rows[start - 1][1][1:]):  # a header with unusual names
         header = rows[start - 1][1]
     rows = [row for row in rows[start:] if row[1] != header]
     if not rows:
@@ -70,7 +70,7 @@ def read_table(file: Path, exists: Callable[[str], bool]) -> CsvTable:
 def _find_columns(
     file: Path, header: list[str], rows: list[list[str]], exists: Callable[[str], bool]
 ) -> tuple[int, int, int | None]:
-    """By name where the header has a usual one, and otherwise by content."""
+    """The columns of the paths, the labels and the split. Each is found by its name, or else by its content."""
     columns, names = list(zip(*rows, strict=True)), [_plain(name) for name in header]
 
     def named(choices: str) -> list[int]:
@@ -107,7 +107,7 @@ def _find_columns(
 
 def _read_rows(file: Path) -> list[tuple[int, list[str]]]:
     text, delimiters = _read_text(file), _DELIMITERS
-    if declared := re.match(r'"?sep=(.)[^\r\n]*', text, re.IGNORECASE):  # Excel's hint
+    if declared := re.match(r'"?sep=(.)[^\r\n]*', text, re.IGNORECASE):  # a first line that Excel understands
         text, delimiters = text[declared.end() :], declared[1]
 
     def parse(text: str, delimiter: str) -> list[tuple[int, list[str]]]:

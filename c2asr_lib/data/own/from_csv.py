@@ -62,7 +62,7 @@ def _tidy(cell: str) -> str:
 
 
 def _is_clutter(name: str) -> bool:
-    """What a script's search for files picks up. A dataset may well lie inside a hidden folder, such as .cache."""
+    """Whether this is a hidden or system file. Hidden folders are allowed, since a dataset may lie in .cache."""
     *folders, file = name.split("/")
     return is_hidden(file) or any(folder.lower() in SYSTEM_NAMES for folder in folders)
 
@@ -84,7 +84,7 @@ def _fault_in(cells: list[str], table: CsvTable) -> str | None:
 def _problems_with(listing: Listing, file: Path) -> list[str]:
     if not listing.entries:
         first = f" The first is {listing.bad_files[0]}." if listing.bad_files else ""
-        listing.bad_files.clear()  # one cause, and thousands of lines would bury it
+        listing.bad_files.clear()  # the rows share one cause, which thousands of lines would bury
         return [f"No row of {file} can be used.{first} A path must have its extension, and start from {file.parent}."]
     if "train" not in listing.splits:
         return [f"No row of {file} has the split train. Add some, or remove that column."]

@@ -72,10 +72,10 @@ class _Walk:
         return composed(path.relative_to(self.root).as_posix())
 
     def split_folders(self, top: _Folder) -> dict[str, _Folder]:
-        """Empty if `top` holds the classes itself, one of which may well be called `train` or `valid`."""
+        """Each split's folder, or nothing if `top` holds the classes itself. A class may be called `train`."""
         named: dict[str, list[_Folder]] = {}
         for path in top.folders:
-            # Also train_set and seg_test, which would otherwise pass for two classes with folders inside.
+            # One word of the name is enough. Otherwise seg_train and seg_test would be taken for two classes.
             roles = {SPLITS[word] for word in re.findall("[a-z]+", path.name.lower()) if word in SPLITS}
             if len(roles) == 1:
                 named.setdefault(roles.pop(), []).append(self.open(path))
@@ -131,8 +131,8 @@ class _Walk:
                 ]
 
     def pictures_below(self, start: Path, others: list[str] | None = None) -> list[_Folder]:
-        """Each folder with pictures, once. A link back up the tree is not followed."""
-        visited = {above.resolve() for above in start.parents}
+        """The folders that hold pictures, each once. Other files' names are added to `others`, if it is given."""
+        visited = {above.resolve() for above in start.parents}  # so that a link back up the tree is not followed
         waiting, found = [start], []
         while waiting:
             path = waiting.pop()

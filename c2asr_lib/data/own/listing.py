@@ -1,4 +1,4 @@
-"""What a folder or a CSV file says that there is, before any image is opened."""
+"""The classes, splits and files of a user's dataset, as known before any image is opened."""
 
 import os
 import re
@@ -30,14 +30,14 @@ class Entry(NamedTuple):
 
 @dataclass
 class Listing:
-    classes: list[str] = field(default_factory=list)  # with the empty ones
+    classes: list[str] = field(default_factory=list)  # including those without images
     splits: set[str] = field(default_factory=set)
     entries: list[Entry] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)  # with the layout, which no run can start from
-    bad_files: list[str] = field(default_factory=list)  # which a run can skip
-    notes: list[str] = field(default_factory=list)  # recorded in the result, so no paths
-    remarks: list[str] = field(default_factory=list)  # only for `check-data`
-    watched: list[str] = field(default_factory=list)  # the folders or the file whose change would change all this
+    problems: list[str] = field(default_factory=list)  # faults of the layout, which stop any run
+    bad_files: list[str] = field(default_factory=list)  # faults of single files, which a run can skip
+    notes: list[str] = field(default_factory=list)  # the result records these, so they hold no paths
+    remarks: list[str] = field(default_factory=list)  # only `check-data` shows these
+    watched: list[str] = field(default_factory=list)  # the folders, or the CSV file, that the listing was read from
 
     def settle(self) -> None:
         """Put everything in an order that no file system affects, and check that each class can be scored."""
@@ -71,7 +71,7 @@ class Listing:
 
 
 def stamp_of(path: str) -> tuple[int, ...] | None:
-    """Changes whenever the file or folder does. A copying tool can restore the first time, but not the second."""
+    """Changes with the file or folder. A copying tool can restore its modification time, but not its change time."""
     try:
         status = os.stat(path)  # noqa: PTH116 (a Path for each image would double the time)
     except OSError:
@@ -93,7 +93,7 @@ def composed(text: str) -> str:
 
 
 def natural_order(text: str) -> tuple[str, str]:
-    """`2` before `10`, and `ant` before `Bee`."""
+    """A sort key that puts `2` before `10`, and `ant` before `Bee`."""
     return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), text.casefold()), text
 
 

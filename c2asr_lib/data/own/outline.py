@@ -21,9 +21,11 @@ _CLOCK_TICK_NS = 2 * 10**9  # the coarsest file systems keep times to two second
 
 
 class Outline(NamedTuple):
+    """What a run's settings need to know about the dataset."""
+
     classes: tuple[str, ...]
     splits: frozenset[str]
-    typical: int  # the median class's files, less those that are set aside to test or validate
+    typical: int  # the median class's number of files, not counting a test or validation split
 
 
 _remembered: dict[Path, tuple[Outline, dict[str, object]]] = {}

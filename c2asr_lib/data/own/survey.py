@@ -24,7 +24,7 @@ _WORDS_FOR_NOTHING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "None", 
 
 @dataclass(frozen=True)
 class Survey:
-    """Everything that is known of a dataset, however unusable it is."""
+    """Everything that is known about a dataset, even one that cannot be used."""
 
     rows: dict[str, dict[str, list[int]]]  # of `array`, by class and then by split; good files only
     splits: set[str]  # those that the user made
@@ -94,9 +94,9 @@ def read_splits(config: Config, classes: Sequence[str], scored: str, data_dir: P
 
 
 def held_out(unique: Sequence[bool], fraction: float) -> set[int]:
-    """Which of a class's images to test on: one from each run of 1 / `fraction`, so that they span the whole class.
+    """Choose a class's test images. One is taken from every 1 / `fraction` in a row, so they span the whole class.
 
-    Within a run, an image that is `unique` is preferred, since a copy of it would be trained on.
+    An image that is `unique` is preferred, because otherwise its copy would be trained on.
     """
     count, share = len(unique), Fraction(str(fraction))
     chosen = set()
@@ -108,7 +108,7 @@ def held_out(unique: Sequence[bool], fraction: float) -> set[int]:
 
 
 def _describe(rows: dict[str, dict[str, list[int]]], pixels: Pixels) -> list[str]:
-    """Reports keep runs apart whose notes differ, so the checksum stops a mean over changed images."""
+    """Notes for the result. Reports never average runs whose notes differ, so these hold a checksum of the pixels."""
     content = [[[pixels.checksums[row] for row in part] for part in splits.values()] for splits in rows.values()]
     train, valid, test = ([checksum for part in split for checksum in part] for split in zip(*content, strict=True))
     digest = hashlib.sha256(repr(content).encode()).hexdigest()[:8]

@@ -65,7 +65,7 @@ def read_cifar100(data_dir: Path | None) -> Splits:
 
 
 def _locate(title: str, layouts: tuple[Archive, Archive], data_dir: Path | None) -> list[Path]:
-    """One layout's files. Only the kit's own cache is ever downloaded into: a wrong `data_dir` is an error."""
+    """The files of one layout. They are downloaded only if no `data_dir` is given; a wrong one is an error."""
     root = data_dir or default_data_dir()
     candidates = [
         [folder / name for name in layout.files] for layout in layouts for folder in (root / layout.folder, root)
@@ -97,7 +97,7 @@ def _read_cifar10_file(path: Path) -> Batch:
 def _read_cifar100_file(path: Path) -> Batch:
     with reading(path):
         batch = _read_file(path, classes=100, label_bytes=2, label_key="fine_labels")
-        # Subsets are welcome, so the length cannot show a file that ends between two records. The balance does.
+        # A subset is allowed, so a short file need not be cut off. A cut-off one has classes of unequal size.
         counts = batch.labels.bincount(minlength=100)
         if counts.min() != counts.max():
             raise ValueError(f"its classes have {counts.min()} to {counts.max()} images, and should all have as many")

@@ -45,7 +45,7 @@ def strict_pillow() -> Iterator[None]:
     Pillow's own limit would refuse a large photograph, and many notebooks tell it to accept cut-off files.
     """
     with _one_dataset, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module=r"PIL\.")  # about metadata, and without the file's name
+        warnings.filterwarnings("ignore", module=r"PIL\.")  # these warnings do not say which file is meant
         Image.init()
         before = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES
         # Pillow only warns at its limit, and refuses an image at twice that.
@@ -115,7 +115,7 @@ def _as_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these at 255
         sixteen_bits = image.mode.startswith("I;16") or (image.mode == "I" and image.format in ("PNG", "PPM"))
         values = np.asarray(image)
-        # The high byte, as Pillow takes for 16-bit colour.
+        # Take the high byte, as Pillow does for 16-bit colour.
         return Image.fromarray((values >> 8 if sixteen_bits else _scaled(values)).astype(np.uint8)).convert("RGB")
     if image.mode in ("RGBA", "LA", "PA") or "transparency" in image.info:
         ground, layer = Image.new("RGB", image.size, "white"), image.convert("RGBA")

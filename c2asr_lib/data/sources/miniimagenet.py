@@ -86,7 +86,7 @@ def _read(data_dir: Path | None, classes: tuple[str, ...]) -> Splits:
 
 
 def _divide_in_order(ids: list[str]) -> list[np.ndarray]:
-    """500 to 100, and the same proportion in a smaller class."""
+    """The training and test rows. The last sixth of each class is for testing, which is 100 of its 600 images."""
     column, is_test = np.array(ids), np.zeros(len(ids), dtype=bool)
     for wnid in _IDS:
         rows = np.flatnonzero(column == wnid)

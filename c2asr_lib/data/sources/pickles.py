@@ -11,7 +11,7 @@ from ...support.limits import check_memory
 _ARRAY = np.zeros(1)
 # NumPy has moved these helpers between modules, so take them from an array's own recipe.
 _ALLOWED = {
-    "_reconstruct": lambda *_: np.empty(0),  # the array's state follows, with its real shape and its bytes
+    "_reconstruct": lambda *_: np.empty(0),  # pickle then fills in the real shape and bytes
     "_frombuffer": _ARRAY.__reduce_ex__(5)[0],
     "scalar": _ARRAY[0].__reduce__()[0],
     "ndarray": None,  # only ever passed to `_reconstruct`; if called, it could take raw bytes for objects

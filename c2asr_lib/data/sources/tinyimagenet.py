@@ -15,7 +15,7 @@ from .download import Download, fetch_file
 from .faults import reading, size_notes
 from .search import image_files, is_image, not_found, places
 
-CLASSES = tuple(f"class {label}" for label in range(100))  # which class that is, only the user's wnids.txt says
+CLASSES = tuple(f"class {label}" for label in range(100))  # only the user's wnids.txt says which they are
 ARCHIVE = Download("http://cs231n.stanford.edu/tiny-imagenet-200.zip", "90528d7ca1a48142e341f4ef8d21d0de")
 SIZE = 64
 
@@ -87,9 +87,8 @@ def _from_archive(path: Path) -> Cached:
 def _index(files: _Files) -> tuple[list[str], dict[str, Any]]:
     """The images' names, training ones first, and their labels."""
     with reading(files.home / _IDS):
-        ids = (
-            files.read(files.home / _IDS).decode("utf-8-sig").split()[: len(CLASSES)]
-        )  # in file order: sorting gives other tasks
+        # The ids stay in the file's order, because sorting them would give other tasks.
+        ids = files.read(files.home / _IDS).decode("utf-8-sig").split()[: len(CLASSES)]
         if not ids or len(set(ids)) < len(ids) or not all(re.fullmatch(r"n\d{8}", wnid) for wnid in ids):
             raise ValueError("it is not a list of distinct WordNet ids, such as n02124075")
     labels = {wnid: label for label, wnid in enumerate(ids)}
