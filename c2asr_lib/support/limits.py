@@ -9,7 +9,6 @@ import psutil
 from ..errors import KitError
 
 MAX_PIXELS = 300_000_000  # the largest phone photographs have 200 million
-MAX_ARCHIVE_BYTES = 32_000_000_000  # the largest benchmark, CORe50, unpacks to 8 GB
 
 _MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # For cgroups v2 and v1: the mount's folder, the limit's file, the usage's file, and the prefix in memory.stat.
@@ -19,21 +18,9 @@ _CGROUP_FILES = {
 }
 
 
-class OverLimit(KitError):
-    """The input is larger than the kit, or this computer, will take."""
-
-
-def check_archive(name: object, size: int, *, unpacked: bool = False) -> None:
-    if size > MAX_ARCHIVE_BYTES:
-        raise OverLimit(
-            f"{name} {'unpacks to' if unpacked else 'holds'} at least {in_units(size)}, which is past the limit of "
-            f"{in_units(MAX_ARCHIVE_BYTES)} for an archive. It is not the file that the kit expects: get a fresh copy."
-        )
-
-
 def check_memory(what: object, size: int, advice: str = "") -> None:
     if size > (free := free_memory()):
-        raise OverLimit(
+        raise KitError(
             f"{what} would take {in_units(size)}, which is past the limit of the free memory, {in_units(free)}. "
             f"Close other programs, or ask the cluster for more. {advice}".strip()
         )
