@@ -1,19 +1,20 @@
 """Tidying an executed notebook."""
 
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import nbformat
+if TYPE_CHECKING:  # every lesson imports this module, and nbformat takes seconds to load
+    from nbformat import NotebookNode
 
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
 
-def tidy(notebook: nbformat.NotebookNode) -> None:
+def tidy(notebook: "NotebookNode") -> None:
     settle_progress_bars(notebook)
     keep_stills(notebook)
 
 
-def keep_stills(notebook: nbformat.NotebookNode) -> None:
+def keep_stills(notebook: "NotebookNode") -> None:
     """Leave each slider's still picture. Without its kernel, a stored widget would show as an error."""
     notebook.metadata.pop("widgets", None)
     for cell in notebook.cells:
@@ -22,7 +23,7 @@ def keep_stills(notebook: nbformat.NotebookNode) -> None:
                 output.data.pop(WIDGET_VIEW, None)
 
 
-def settle_progress_bars(notebook: nbformat.NotebookNode) -> None:
+def settle_progress_bars(notebook: "NotebookNode") -> None:
     """Keep only the last state of each bar, as a terminal would."""
     for cell in notebook.cells:
         outputs: list[Any] = []

@@ -40,6 +40,7 @@ def lesson_page(notebook: nbformat.NotebookNode, name: str) -> str:
     return _page(notebook, name, root="")
 
 
+@cache  # the docs are written again with each lesson
 def docs_page(markdown: str, name: str) -> str:
     return _page(nbformat.v4.new_notebook(cells=[nbformat.v4.new_markdown_cell(markdown, id="page")]), name, root="../")
 
