@@ -37,7 +37,7 @@ class OwnKernel(AsyncKernelManager):
 
 
 def find_lessons(wanted: Sequence[str]) -> list[Path]:
-    """The kit's own lessons, by number (3 or 03) or by name. None wanted means all."""
+    """The kit's own lessons, by number (3 or 03) or by name. An empty list selects them all."""
     lessons = {path.stem: path for path in bundled_lessons()}
     aliases = lessons | {stem[:2]: path for stem, path in lessons.items()}
     chosen = []

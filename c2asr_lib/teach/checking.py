@@ -14,9 +14,9 @@ import torch
 
 from ..errors import KitError, look_up, unknown
 from .exercises import EXERCISES, exercises_of
+from .exercises.evidence import shortened
 from .exercises.exercise import Exercise, Function, unfitted
 from .exercises.trials import Mistake, Unsolved
-from .exercises.values import shortened
 
 Status = Literal["passed", "wrong", "unsolved"]
 
@@ -42,7 +42,7 @@ def check(function: Function) -> Function:
     """
     exercise, answer = _exercise_of(function), unfitted(function)
     name = exercise.name
-    if answer is exercise.solution and name in _checked:  # the cell is run again, on what it returned last time
+    if answer is exercise.solution and name in _checked:  # the cell ran before, and returned the kit's version
         answer = _checked[name][0]
     if (own := _try(exercise, exercise.solution)).status != "passed":
         lines = [f"The kit's own {name} fails its check. Undo any change to it, or install the kit again."]
@@ -59,7 +59,7 @@ def check(function: Function) -> Function:
     return exercise.solution
 
 
-def report(lesson: str) -> None:
+def print_progress(lesson: str) -> None:
     """Print which of the lesson's exercises pass and which are left, by the checks run so far."""
     names = [exercise.name for exercise in exercises_of(lesson)]
     if not names:
@@ -76,7 +76,7 @@ def report(lesson: str) -> None:
 
 
 def judge(exercise: Exercise, answer: Function) -> Verdict:
-    """The verdict on an answer that has to be the student's own work."""
+    """The verdict on an answer. One that calls the kit's own solution counts as unsolved."""
     with _calls_to(exercise.solution) as calls:
         verdict = _try(exercise, answer)
     if calls or answer is exercise.solution:
@@ -132,14 +132,14 @@ def _same_draws() -> Iterator[None]:
 
 @contextmanager
 def _calls_to(function: Function) -> Iterator[set[str]]:
-    """A set that is empty unless the block calls the function, by whatever name or route."""
+    """Yields a set that stays empty unless the block calls the function, under any name."""
     seen: set[str] = set()
 
     def note(frame: FrameType, event: str, _: Any) -> None:
         if frame.f_code is function.__code__:
             seen.add(event)
 
-    if sys.getprofile() is not None:  # a profiler is running, and could not be put back
+    if sys.getprofile() is not None:  # another profiler is running, and we could not restore it afterwards
         yield seen
         return
     sys.setprofile(note)

@@ -20,7 +20,7 @@ from ..support.files import writable_folder, write_atomically
 from ..training.loop import build_learner
 from ..training.resolve import configure
 from ..training.run import run
-from .checking import report
+from .checking import print_progress
 from .exercises.exercise import Function
 from .parameters import METHOD_KEYS, convert, injected
 from .pictures import as_png, show_picture, show_slider
@@ -37,9 +37,10 @@ _SUBJECTS = {
 
 
 class Lesson:
-    """Checks the parameters at once.
+    """Applies a notebook's parameters to its runs and figures. A bad parameter is refused at once.
 
-    `overrides` holds any further keys, to which papermill's are added. Each run takes those that it knows.
+    `overrides` holds any other settings. Settings given through papermill are added to them. Each run uses those that
+    apply to its method.
     """
 
     def __init__(
@@ -90,7 +91,7 @@ class Lesson:
         return draw(self._config_with(changes), stream.spec).distort(images)
 
     def run(self, method: Method, using: Sequence[Function] = (), **changes: Any) -> Result:
-        """`c2asr_lib.run` with the lesson's parameters, less those that belong to another method.
+        """`c2asr_lib.run` with the lesson's parameters, except those that belong to another method.
 
         using: answers to exercises, which this run calls in place of the library's functions.
         """
@@ -130,7 +131,7 @@ class Lesson:
 
     def exercises_left(self) -> None:
         """Print which of the lesson's exercises have passed their checks, and which are left."""
-        report(self._name)
+        print_progress(self._name)
 
     def _saved(self, png: bytes, name: str) -> bytes:
         if self._figures:

@@ -29,7 +29,7 @@ def convert(overrides: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def injected(lesson: str) -> dict[str, Any]:
-    """The settings that papermill gave beyond the declared parameters. It only warns of a mistyped one."""
+    """The settings that papermill added to the declared parameters. We refuse a mistyped one; it would only warn."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if shell is None:
         return {}

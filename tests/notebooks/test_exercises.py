@@ -14,7 +14,7 @@ from helpers import TINY
 import c2asr_lib as cl
 from c2asr_lib import KitError
 from c2asr_lib.teach import checking
-from c2asr_lib.teach.checking import check, report
+from c2asr_lib.teach.checking import check, print_progress
 from c2asr_lib.teach.exercises import EXERCISES
 from c2asr_lib.teach.substitution import substituted
 
@@ -201,7 +201,7 @@ def test_the_report_says_what_is_left(capsys):
     check(named("slot_counts", RIGHT["slot_counts"][0]))
     check(unsolved("keep_extremes"))
     capsys.readouterr()
-    report("04_buffer_updates")
+    print_progress("04_buffer_updates")
     assert capsys.readouterr().out.splitlines() == [
         "✓ slot_counts passes.",
         "○ keep_extremes is not solved yet.",
@@ -210,7 +210,7 @@ def test_the_report_says_what_is_left(capsys):
     ]
     for name in ("keep_extremes", "spread_ranks"):
         check(named(name, RIGHT[name][0]))
-    report("04_buffer_updates")
+    print_progress("04_buffer_updates")
     assert capsys.readouterr().out.endswith("All 3 exercises pass.\n")
 
 

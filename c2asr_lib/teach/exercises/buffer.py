@@ -1,7 +1,7 @@
 """The exercises of lesson 04."""
 
 from ...buffers.asr import keep_extremes, slot_counts, spread_ranks
-from . import values
+from . import converters
 from .exercise import Exercise
 from .trials import Case
 
@@ -14,7 +14,7 @@ EXERCISES = (
     Exercise(
         _LESSON,
         slot_counts,
-        values.whole_pair,
+        converters.whole_pair,
         "k is capacity / t, rounded down. q is what is left when each of the t − 1 old tasks has k.",
         [
             Case(
@@ -36,7 +36,7 @@ EXERCISES = (
     Exercise(
         _LESSON,
         keep_extremes,
-        values.whole_list,
+        converters.whole_list,
         "Keep the first k // 2 entries, and as many from the end as make k.",
         [
             Case(
@@ -68,7 +68,7 @@ EXERCISES = (
     Exercise(
         _LESSON,
         spread_ranks,
-        values.whole_list,
+        converters.whole_list,
         "Rank j is j × (n − 1) / (q − 1), rounded half up, for j from 0 to q − 1.",
         [
             Case(

@@ -3,9 +3,9 @@
 from math import cos, pi, sin
 
 from ...losses import continuity_loss, cosine_warmup, symmetric_similarity
-from . import values
+from . import converters
 from .exercise import Exercise
-from .similarity import similarity_trials
+from .shared import similarity_trials
 from .trials import Case, Gradients, floats
 
 _LESSON = "05_c2asr"
@@ -16,7 +16,7 @@ EXERCISES = (
     Exercise(
         _LESSON,
         symmetric_similarity,
-        values.loss,
+        converters.loss,
         "Add the mean cosine of a1 with y2 to that of a2 with y1.",
         similarity_trials(
             "a",
@@ -31,7 +31,7 @@ EXERCISES = (
     Exercise(
         _LESSON,
         continuity_loss,
-        values.loss,
+        converters.loss,
         "Take s_current − β × s_replayed for each past task, average over those tasks, and halve.",
         [
             Case(
@@ -58,7 +58,7 @@ EXERCISES = (
     Exercise(
         _LESSON,
         cosine_warmup,
-        values.number,
+        converters.number,
         "(1 − cos(π × progress)) / 2 runs from 0 to 1. Use it as the share of the way from start to end.",
         [
             Case(

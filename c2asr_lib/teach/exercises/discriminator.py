@@ -8,7 +8,8 @@ from torch import Tensor
 
 from ...losses import discriminator_loss
 from ...stability import mismatch
-from . import values
+from . import converters
+from .evidence import show
 from .exercise import Exercise, Function
 from .trials import Case, Gradients, Mistake, attempt, call_on_copies, described, floats
 
@@ -32,7 +33,7 @@ class _Deranges:
             for _ in range(_DRAWS):
                 result = call_on_copies(answer, [self.z], expected)
                 if hint := self._fault(result):
-                    raise Mistake(given, expected, values.show(result), hint)
+                    raise Mistake(given, expected, show(result), hint)
 
     def _fault(self, result: Tensor) -> str | None:
         if result.shape != self.z.shape:
@@ -54,7 +55,7 @@ EXERCISES = (
     Exercise(
         _LESSON,
         discriminator_loss,
-        values.loss,
+        converters.loss,
         "Add two mean cross-entropies: the same pairs against class 0, and the different pairs against class 1.",
         [
             Case(
@@ -81,7 +82,7 @@ EXERCISES = (
     Exercise(
         _LESSON,
         mismatch,
-        values.same_type,
+        converters.same_type,
         "Roll the rows by an offset from 1 to len(z) − 1.",
         [
             _Deranges(floats([[1, 2], [3, 4], [5, 6]])),

@@ -8,9 +8,10 @@ from torch import Tensor, nn
 
 from ...losses import cross_correlation, soft_label_loss
 from ...online.slow import look_ahead
-from . import values
-from .correlation import DEAD_C, DEAD_VIEWS, LEAST_EPS, VIEWS, C
+from . import converters
+from .evidence import show
 from .exercise import Exercise, Function
+from .shared import DEAD_C, DEAD_VIEWS, LEAST_EPS, VIEWS, C
 from .trials import Case, Gradients, Mistake, Uses, attempt, close, floats
 
 _LESSON = "06_dualnet"
@@ -40,7 +41,7 @@ class _Round:
                 statistic.mul_(0.5)
 
         def shown(flat: Tensor) -> str:
-            return f"weights = {values.show([flat[:2], flat[2:]])}"
+            return f"weights = {show([flat[:2], flat[2:]])}"
 
         given = f"{shown(start)}, a take_step that halves them, steps = {self.steps}, beta = {self.beta}"
         expected = f"{shown(self.share * start)} afterwards"
@@ -95,7 +96,7 @@ EXERCISES = (
     Exercise(
         _LESSON,
         cross_correlation,
-        values.tensor,
+        converters.tensor,
         "Give each column mean 0 and variance 1 over the batch. Then C is z1ᵀ z2, divided by n.",
         [
             Case(
@@ -130,14 +131,14 @@ EXERCISES = (
     Exercise(
         _LESSON,
         look_ahead,
-        values.nothing,
+        converters.nothing,
         "Clone the weights, call take_step() `steps` times, then set each weight in place to φ₀ + β × (φ_K − φ₀).",
         [_Round(steps=2, beta=0.25, share=13 / 16), _Round(steps=3, beta=0.8, share=0.3), _Round(1, 1.0, share=0.5)],
     ),
     Exercise(
         _LESSON,
         soft_label_loss,
-        values.loss,
+        converters.loss,
         "With q from the stored logits and p from today's, both divided by the temperature, sum q × (log q − log p) "
         "over the classes and average over the rows.",
         [

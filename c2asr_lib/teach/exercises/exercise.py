@@ -20,10 +20,10 @@ def _call(answer: Function, *arguments: Any) -> Any:
 class Exercise:
     lesson: str
     solution: Function
-    returns: Callable[[Any, Tensor | None], Any]  # one of the converters in values.py
+    returns: Callable[[Any, Tensor | None], Any]  # one of the functions in converters.py
     hint: str  # for a wrong value that matches no known slip
     trials: Sequence[Trial]
-    adapter: Function = _call  # takes care of what the library needs and the lesson does not ask for
+    adapter: Function = _call  # calls the answer, adding any step that the library needs and the lesson leaves out
 
     @property
     def name(self) -> str:

@@ -2,7 +2,7 @@
 
 from ...methods.agem import project
 from ...metrics import mean_forgetting
-from . import values
+from . import converters
 from .exercise import Exercise
 from .trials import Case, floats
 
@@ -14,7 +14,7 @@ EXERCISES = (
     Exercise(
         _LESSON,
         mean_forgetting,
-        values.number,
+        converters.number,
         "For each task but the last, take the best score in its column, less the score in the last row. Average those.",
         [
             Case(
@@ -37,7 +37,7 @@ EXERCISES = (
     Exercise(
         _LESSON,
         project,
-        values.tensor,
+        converters.tensor,
         "If g · r < 0, return g − (g · r) / (r · r) × r. Otherwise return g.",
         [
             Case(

@@ -7,10 +7,9 @@ from torch import Tensor
 
 from ...losses import barlow_twins_loss, info_nce_loss, simsiam_loss
 from ...metrics import knn_vote
-from . import values
-from .correlation import DEAD_VIEWS, LEAST_EPS, VIEWS
+from . import converters
 from .exercise import Exercise, Function
-from .similarity import similarity_trials
+from .shared import DEAD_VIEWS, LEAST_EPS, VIEWS, similarity_trials
 from .trials import Case, Gradients, Uses, floats
 
 _LESSON = "01_ssl_objectives"
@@ -38,7 +37,7 @@ EXERCISES = (
     Exercise(
         _LESSON,
         simsiam_loss,
-        values.loss,
+        converters.loss,
         "Add the mean cosine of p1 with z2 to that of p2 with z1, and multiply by −½.",
         similarity_trials(
             "p",
@@ -58,7 +57,7 @@ EXERCISES = (
     Exercise(
         _LESSON,
         info_nce_loss,
-        values.loss,
+        converters.loss,
         "A query's logits are its dot products with its own key and with every negative, divided by the temperature. "
         "The loss is the mean of −log softmax at its own key.",
         [
@@ -97,7 +96,7 @@ EXERCISES = (
     Exercise(
         _LESSON,
         barlow_twins_loss,
-        values.loss,
+        converters.loss,
         "With C = cross_correlation(z1, z2, eps, unbiased), sum (1 − C)² along the diagonal, and add the weight times "
         "the sum of C² off it.",
         [
@@ -134,7 +133,7 @@ EXERCISES = (
     Exercise(
         _LESSON,
         knn_vote,
-        values.whole_tensor,
+        converters.whole_tensor,
         "In each row take the k largest similarities, add exp(s / temperature) to each one's label, and return the "
         "label with the largest total.",
         [

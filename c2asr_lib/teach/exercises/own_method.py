@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ...buffers.reservoir import reservoir_slots
 from ...evaluation.intervals import paired_interval
-from . import values
+from . import converters
 from .exercise import Exercise
 from .trials import Case
 
@@ -42,7 +42,7 @@ EXERCISES = (
     Exercise(
         _LESSON,
         reservoir_slots,
-        values.whole_tensor,
+        converters.whole_tensor,
         "Where before < capacity, the slot is `before`. Elsewhere it is draws × (before + 1), rounded down.",
         [
             _slots([0, 1, 2], [0.9, 0.1, 0.4], 3, [0, 1, 2], hint=_ROOM),
@@ -79,7 +79,7 @@ EXERCISES = (
     Exercise(
         _LESSON,
         paired_interval,
-        values.number_pair,
+        converters.number_pair,
         "Take the differences seed by seed. The interval is their mean ± t × s / √n, where s is their sample "
         "deviation and t is stats.t.ppf(0.975, n − 1).",
         [

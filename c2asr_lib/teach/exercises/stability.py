@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ...stability import centrality, stability_score
-from . import values
+from . import converters
 from .exercise import Exercise, Function
 from .trials import Case, floats
 
@@ -24,7 +24,7 @@ def _logits(tenths: Any) -> Tensor:
 
 
 def _in_float64(answer: Function, pair_logits: Tensor) -> Tensor:
-    """So that an answer which never converts still tells apart the scores that crowd near 1."""
+    """Scores crowd near 1, so an answer needs float64 to tell them apart, whether or not it converts."""
     return answer(pair_logits.cpu().double())
 
 
@@ -32,7 +32,7 @@ EXERCISES = (
     Exercise(
         _LESSON,
         stability_score,
-        values.doubles,
+        converters.doubles,
         "Take a softmax over the last dimension, keep class 0, and average over each image's m × m pairs.",
         [
             Case(
@@ -63,7 +63,7 @@ EXERCISES = (
     Exercise(
         _LESSON,
         centrality,
-        values.tensor,
+        converters.tensor,
         "Scale each row to length 1, average those within each class, and take each row's cosine with its class mean.",
         [
             Case(

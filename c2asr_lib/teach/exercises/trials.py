@@ -12,8 +12,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .converters import Unusable, numbers
+from .evidence import shortened, show
 from .exercise import Function, unfitted
-from .values import Unusable, numbers, shortened, show
 
 _NUDGE = 0.01
 
@@ -31,8 +32,8 @@ class Unsolved(Exception):
     """The answer still raises NotImplementedError."""
 
 
-class _Opening(io.StringIO):
-    """Keeps only the start of what is printed, which an endless loop could otherwise fill the memory with."""
+class _FirstOutput(io.StringIO):
+    """Keeps only the start of what is printed, so that an endless loop cannot fill the memory."""
 
     def write(self, text: str) -> int:
         return super().write(text) if self.tell() < 10_000 else len(text)
@@ -56,7 +57,7 @@ def described(answer: Function, arguments: Sequence[Any]) -> str:
 @contextmanager
 def attempt(answer: Function, given: str, expected: str, hint: str | None = None) -> Iterator[None]:
     """Whatever goes wrong in the block becomes a Mistake, which carries what the answer printed meanwhile."""
-    printed = _Opening()
+    printed = _FirstOutput()
     try:
         with redirect_stdout(printed), redirect_stderr(printed):
             yield

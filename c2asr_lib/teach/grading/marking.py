@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from ..checking import judge
 from ..exercises import exercises_of
+from ..exercises.evidence import shortened
 from ..exercises.exercise import Exercise, Function
-from ..exercises.values import shortened
 from .statements import Statement, needed_for, parse
 
 
@@ -36,7 +36,7 @@ def mark_answers(lesson: str, cells: Sequence[str]) -> Iterator[Mark]:
 
 
 def _as_checked(name: str, statements: Sequence[Statement]) -> Sequence[Statement]:
-    """The notebook as far as the exercise's last check, or failing that, the cell of its last definition."""
+    """The statements up to the cell that last checks the exercise or, if none does, that last defines it."""
     checks = [s.cell for s in statements if name in s.checks]
     definitions = [s.cell for s in statements if isinstance(s.node, ast.FunctionDef) and s.node.name == name]
     last = max(checks or definitions, default=-1)

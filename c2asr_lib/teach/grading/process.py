@@ -28,7 +28,7 @@ _POLL_SECONDS = 0.1
 
 
 def mark_in_process(lesson: str, cells: Sequence[str], timeout: float) -> tuple[list[Mark], str]:
-    """The marks that were reached, and why the rest were not."""
+    """The marks given before the process stopped, and why it stopped early, if it did."""
     # Where forking is safe, one server imports PyTorch for all the notebooks.
     context: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
     context.set_forkserver_preload([__name__])
@@ -77,7 +77,7 @@ def _kill_tree(pid: int, is_alive: bool) -> None:
         if member.pid != os.getpid():
             with suppress(psutil.Error):
                 member.kill()
-    if sys.platform != "win32":  # the group also holds those whose parent has gone
+    if sys.platform != "win32":  # the process group also holds any process whose parent has ended
         with suppress(OSError):
             os.killpg(pid, signal.SIGKILL)
 
@@ -94,7 +94,7 @@ def _work(lesson: str, cells: Sequence[str], scratch: str, sender: Connection) -
     for stream in (0, 1, 2):
         os.dup2(os.open(os.devnull, os.O_RDWR), stream)
     torch.set_num_threads(1)
-    # An answer may read a name that the lesson later gives to the result of a run.
+    # An answer may read a variable that a later cell sets by training. That cell must fail, and not train.
     vars(run_module)["run"] = vars(sys.modules["c2asr_lib.teach"])["Lesson"] = _refuse_training
 
     sender.send_bytes(b"ready")

@@ -60,7 +60,7 @@ def parse(cells: Sequence[str]) -> tuple[list[Statement], dict[int, str]]:
 
 
 def needed_for(name: str, statements: Sequence[Statement], given: Collection[str]) -> list[Statement]:
-    """In their order, the statements that make `name` and all that it reads, apart from the `given` names."""
+    """The statements that define `name` and everything that it reads, in order. `given` names need no definition."""
     usable = [statement for statement in statements if not (statement.is_blank or statement.checks & {name, *given})]
     # A call such as `torch.save(…)` does not change `torch`.
     imported = {bound for s in usable if isinstance(s.node, ast.Import | ast.ImportFrom) for bound in s.binds}

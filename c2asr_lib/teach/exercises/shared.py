@@ -1,9 +1,21 @@
-"""The trials that `symmetric_similarity` shares with `simsiam_loss`, which is a multiple of it."""
+"""The inputs and trials that the exercises of two lessons share."""
 
 from collections.abc import Sequence
 
 from .exercise import Trial
 from .trials import Case, Gradients, floats
+
+# For `cross_correlation`, and for `barlow_twins_loss`, which is built on it.
+# Centred, the columns are (−1, 0, 1) and 2(1, −1, 0), then 3(−1, 1, 0) and 2(0, 1, −1).
+VIEWS = floats([[1, 4], [2, 0], [3, 2]]), floats([[0, 5], [6, 7], [3, 3]])
+C = floats([[0.5, -0.5], [-1, -0.5]])
+
+# Two images correlate by ±1, and the third dimension of the first view is constant.
+DEAD_VIEWS = floats([[0, 2, 5], [2, 0, 5]]), floats([[1, 0, 2], [3, 4, 0]])
+DEAD_C = floats([[1, 1, -1], [-1, -1, 1], [0, 0, 0]])
+
+# Stands in for eps=0, which an answer that uses batch_norm would refuse.
+LEAST_EPS = 1e-12
 
 # Across the views the cosines are 0.96 and 0 one way, and 0.6 and 0.8 the other: S = 0.48 + 0.7.
 _TWO_IMAGES = tuple(map(floats, ([[3, 4], [1, 0]], [[0, 2], [4, 3]], [[-4, 3], [2, 0]], [[4, 3], [0, 2]])))
@@ -11,6 +23,7 @@ _ONE_IMAGE = tuple(map(floats, ([[1, 2, 2]], [[0, 3, 4]], [[0, 0, 5]], [[-2, -1,
 
 
 def similarity_trials(output: str, target: str, scale: float, own_slips: Sequence[tuple[float, str]]) -> list[Trial]:
+    """For `symmetric_similarity`, and for `simsiam_loss`, which is a multiple of it."""
     crossed = f"Compare across the views: {output}1 with {target}2, and {output}2 with {target}1."
     slips = [
         (0.5 + 0.6, crossed),

@@ -1,4 +1,4 @@
-"""Turning what an answer returns into the type that the library needs, and values into short text.
+"""Turning what an answer returns into the type that the library needs.
 
 A converter is also given the answer's first argument, if that is a tensor, for its device and precision.
 """
@@ -11,8 +11,6 @@ import torch
 from torch import Tensor
 
 from ...errors import KitError
-
-_LONGEST = 200
 
 
 class Unusable(KitError):
@@ -94,19 +92,3 @@ def _pair(value: Any, found: Tensor) -> Tensor:
     if found.shape != (2,):
         raise Unusable(value, "It should return two numbers.")
     return found
-
-
-def show(value: Any) -> str:
-    """Rounded, so that it reads the same on every machine."""
-    if isinstance(value, Tensor | np.ndarray | np.generic):
-        return show(value.tolist())
-    if isinstance(value, list | tuple):
-        inside = ", ".join(map(show, value))
-        return shortened(f"[{inside}]" if isinstance(value, list) else f"({inside})")
-    if isinstance(value, float):
-        return f"{value:z.4g}"
-    return shortened(repr(value)) if isinstance(value, int | str | dict | set | None) else f"a {type(value).__name__}"
-
-
-def shortened(text: str) -> str:
-    return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…"
