@@ -34,13 +34,13 @@ def grade(args: argparse.Namespace) -> None:
 
     from ..teach.grading import grade_folder
 
-    rows = grade_folder(folder, out, args.timeout, say=_say_if_heard)
+    rows = grade_folder(folder, out, args.timeout, say=_say_unless_closed)
     problems = sum(bool(row.problem) for row in rows)
     print(f"\nNotebooks: {len(rows)}. Not fully checked: {problems}. The grades are in {out}")
 
 
 def _writable_csv(path: Path) -> Path:
-    if path.is_dir() or path.suffix.lower() != ".csv":  # which also keeps it off a student's notebook
+    if path.is_dir() or path.suffix.lower() != ".csv":  # so that it cannot overwrite a student's notebook
         raise KitError(f"{path} is not the name of a CSV file. Give one, as in --out grades.csv.")
     writable_folder(path.parent)
     try:
@@ -51,6 +51,6 @@ def _writable_csv(path: Path) -> Path:
     return path
 
 
-def _say_if_heard(line: str) -> None:
-    with suppress(BrokenPipeError):  # as after `| head`, which must not cost the CSV
+def _say_unless_closed(line: str) -> None:
+    with suppress(BrokenPipeError):  # after `| head`, the CSV must still be written
         say(line)

@@ -7,7 +7,8 @@ import subprocess
 from pathlib import Path
 
 from ..support.course import copy_course
-from .arguments import Commands, add_parser, parse_settings, say
+from ..support.text import counted
+from .arguments import Commands, add_parser, add_set_flag, parse_settings, say
 
 
 def declare_notebooks(commands: Commands) -> None:
@@ -21,13 +22,7 @@ def declare_notebooks(commands: Commands) -> None:
         metavar="DIR",
         help="the folder for the executed notebooks, the book and the figures; default: %(default)s",
     )
-    command.add_argument(
-        "--set",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="a lesson parameter or any setting, such as preset=laptop or epochs=5; may be repeated",
-    )
+    add_set_flag(command, "preset=laptop or epochs=5")
     command.set_defaults(handler=notebooks)
 
 
@@ -54,9 +49,9 @@ def init(args: argparse.Namespace) -> None:
         [path for path in outcomes if outcomes[path] == outcome] for outcome in ("copied", "same", "kept")
     )
     lessons = sum(path.suffix == ".ipynb" for path in copied)
-    print(f"Copied into {folder}: {_count(lessons, 'lesson')} and {_count(len(copied) - lessons, 'docs page')}.")
+    print(f"Copied into {folder}: {counted(lessons, 'lesson')} and {counted(len(copied) - lessons, 'docs page')}.")
     if same:
-        print(f"Skipped {_count(len(same), 'identical file')}.")
+        print(f"Skipped {counted(len(same), 'identical file')}.")
     if kept:
         print("Kept your own, which differ from the kit's. For a fresh copy, rename yours and run this again:")
         print(*(f"  {path}" for path in kept), sep="\n")
@@ -65,7 +60,3 @@ def init(args: argparse.Namespace) -> None:
         print(f"  cd {subprocess.list2cmdline([folder]) if os.name == 'nt' else shlex.quote(str(folder))}")
     print("  jupyter lab           # work through the lessons, starting with 00")
     print("  c2asr notebooks 00    # or run one in batch, and get it as a web page")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

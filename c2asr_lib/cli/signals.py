@@ -2,18 +2,15 @@
 
 import os
 import signal
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from ..errors import Interrupted, Paused
 
-_LEFT_ALONE = (signal.SIG_IGN, None)  # None: a handler that Python did not set, and could not put back
-
 
 @contextmanager
 def stop_on_signals() -> Iterator[Callable[[], bool]]:
-    """Gives a run its `stop`. Until the run first asks it there is nothing to save, so a signal acts at once."""
+    """Yields a run's `stop` function. Before the run first calls it, a signal ends the command without saving."""
     received: list[int] = []
     training = False
 
@@ -23,18 +20,17 @@ def stop_on_signals() -> Iterator[Callable[[], bool]]:
         return bool(received)
 
     def handle(number: int, frame: object) -> None:
-        # SIGTERM often arrives twice, from a parent and by the process group. Only a person presses Ctrl-C again.
+        # A second Ctrl-C stops at once. A second SIGTERM does not, because a parent often forwards its own.
         if not training or (received and number == signal.SIGINT):
             raise Interrupted("interrupted", number)
         if not received:
-            with suppress(OSError):  # not `print`, which the signal may have come in the middle of
+            with suppress(OSError):  # the signal may have interrupted a `print`, so we cannot call that
                 os.write(2, b"\nSaving a checkpoint. Press Ctrl-C to stop at once, and lose the work since the last.\n")
         received.append(number)
 
-    # A shell starts a background job with Ctrl-C ignored, and so it stays.
-    taken = [number for number in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(number) not in _LEFT_ALONE]
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    previous = {number: signal.signal(number, handle) for number in taken if on_main_thread}
+    # A shell starts a background job with Ctrl-C ignored, and we leave it ignored.
+    taken = [number for number in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(number) != signal.SIG_IGN]
+    previous = {number: signal.signal(number, handle) for number in taken}
     try:
         yield stop
     except Paused as pause:

@@ -3,8 +3,8 @@
 from .accuracy import accuracy_maps, comparison, curves, task_curves
 from .arrays import correlations, descent_paths, lines, similarities
 from .diagrams import continuity_diagram, fast_slow_diagram, objectives_diagram, remedies_diagram
-from .differences import intervals
 from .images import image_rows
+from .paired import intervals
 from .stability import buffer_ranks, histograms, stability_scatter, stability_tsne
 
 __all__ = [

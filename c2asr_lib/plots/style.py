@@ -37,7 +37,7 @@ def panels(
 
 
 def drawable(text: object) -> str:
-    """With an escape for each character that the fonts would draw as an empty box."""
+    """The text, with an escape for each character that the fonts would draw as an empty box."""
     families = (font_manager.FontProperties(family=[family]) for family in rcParams["font.family"])
     fonts = [font_manager.get_font(font_manager.findfont(family)) for family in families]
     return "".join(
