@@ -66,7 +66,7 @@ def declare_table(commands: Commands) -> None:
 def table(args: argparse.Namespace) -> None:
     settings, seeds = settings_with_flags(args), None if args.seeds is None else parse_seeds(args.seeds)
 
-    from ..studies.jobs import find_jobs, reproduce
+    from ..studies.jobs import do_missing, find_jobs
     from ..studies.tables import plan_table
     from ..studies.tuning import SEEDS
 
@@ -79,12 +79,12 @@ def table(args: argparse.Namespace) -> None:
         print(f"\n{len(runs)} runs. Their settings are valid. No data was read, and nothing was written.")
         return
     with stop_on_signals() as stop:
-        records = reproduce(runs, out, data_dir, say, stop)
+        jobs = do_missing(find_jobs(runs, out), out, data_dir, say, stop)
 
     from ..studies.report import build_report
 
     print()
-    publish(build_report(records, [], out, args.name), out, args.name)
+    publish(build_report([job.record for job in jobs if job.record], [], out, args.name), out, args.name)
 
 
 def list_jobs(jobs: "list[Job]") -> None:

@@ -73,5 +73,8 @@ def tune(args: argparse.Namespace) -> None:
     from ..studies.tuning import tune as search
 
     method, preset, data_dir = settings.pop("method"), settings.pop("preset", "lesson"), settings.pop("data_dir", None)
-    best = search(method, preset, settings, out=args.out, grid=grid, seeds=seeds, data_dir=data_dir, say=say)
+    with stop_on_signals() as stop:
+        best = search(
+            method, preset, settings, out=args.out, grid=grid, seeds=seeds, data_dir=data_dir, say=say, stop=stop
+        )
     print("\nThe best on validation data:", *(f"--set {key}={value}" for key, value in best.changes.items()))

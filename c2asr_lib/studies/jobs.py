@@ -1,7 +1,7 @@
-"""Carrying out a list of planned runs in one folder, without repeating what it already holds."""
+"""Doing the runs that a folder still lacks. Tables, tuning and sweeps all work this way."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..data import load_stream
@@ -9,7 +9,7 @@ from ..errors import Diverged, KitError, Paused
 from ..methods import find_method
 from ..store.encoder import load_encoder
 from ..store.environment import digest
-from ..store.identity import check_same_images, identity, own_images_digest, stream_key
+from ..store.identity import Identity, check_same_images, identity, own_images_digest, stream_key
 from ..store.result import FILE_NAME, Result, show
 from ..store.scan import Record, find_records
 from ..store.sidecars import DIVERGED_FILE, Divergence, Target
@@ -18,6 +18,9 @@ from ..training.run import run, training_stream
 from .tables import PlannedRun
 from .tables.plan import EMBEDDED
 from .transfer import evaluate, read_target
+
+Say = Callable[[str], None]
+Stop = Callable[[], object] | None
 
 
 @dataclass(frozen=True)
@@ -47,10 +50,14 @@ class Job:
     def is_due(self) -> bool:
         return self.state in ("to train", "to score")
 
+    def refreshed(self) -> "Job":
+        """With what its folder holds now."""
+        return replace(self, record=find_jobs([self.planned], self.folder)[0].record)
+
 
 def find_jobs(runs: Sequence[PlannedRun], out: Path) -> list[Job]:
     """A run is recognised by its settings, so it counts under any folder name below `out`."""
-    found: dict[tuple[str, int], Record] = {}
+    found: dict[Identity, Record] = {}
     for stored in sorted(find_records(out)[0], key=lambda record: (record.result is None, record.gap or "")):
         found.setdefault(identity(stored.config), stored)
     jobs = []
@@ -64,26 +71,31 @@ def find_jobs(runs: Sequence[PlannedRun], out: Path) -> list[Job]:
     return jobs
 
 
-def reproduce(
-    runs: Sequence[PlannedRun],
+def do_missing(
+    jobs: Sequence[Job],
     out: Path,
     data_dir: str | None,
-    say: Callable[[str], None],
-    stop: Callable[[], object] | None = None,
-) -> list[Record]:
-    """Check everything, then train and score what is missing. Returns the records of `runs`."""
-    jobs = find_jobs(runs, out)
-    check_inputs(jobs, data_dir)
-    jobs = [job for job in jobs if job.is_due]
-    writable_folder(out)
-    say(f"{len(runs) - len(jobs)} of {len(runs)} runs are already in {out}.")
-    for number, job in enumerate(jobs, start=1):
-        say(f"[{number}/{len(jobs)}] {job.folder.name}")
-        carry_out(job, data_dir, say, stop)
-    return [job.record for job in find_jobs(runs, out) if job.record]
+    say: Say,
+    stop: Stop = None,
+    hand_over: Callable[[list[Job]], None] | None = None,
+) -> list[Job]:
+    """Check the inputs, train and score what is missing, and return every job as it then stands.
+
+    The jobs run here, one after another, unless `hand_over` is given to run them in other processes.
+    """
+    _check_inputs(jobs, data_dir)  # which also fills the data's cache, so that no job has to
+    due = [job for job in jobs if job.is_due]
+    say(f"{len(jobs) - len(due)} of {len(jobs)} runs are already in {out}.")
+    if due and hand_over:
+        hand_over(due)
+    else:
+        for number, job in enumerate(due, start=1):
+            say(f"[{number}/{len(due)}] {job.folder.name}")
+            carry_out(job, data_dir, say, stop)
+    return [job.refreshed() if job.is_due else job for job in jobs]
 
 
-def check_inputs(jobs: Sequence[Job], data_dir: str | None) -> None:
+def _check_inputs(jobs: Sequence[Job], data_dir: str | None) -> None:
     """Read each stream and each target once, so that a missing file stops the work now and not after days."""
     streams: dict[str, list[Job]] = {}
     for job in jobs:
@@ -105,18 +117,16 @@ def check_inputs(jobs: Sequence[Job], data_dir: str | None) -> None:
         read_target(target, config, data_dir)
 
 
-def carry_out(
-    job: Job, data_dir: str | None, say: Callable[[str], None], stop: Callable[[], object] | None = None
-) -> None:
+def carry_out(job: Job, data_dir: str | None, say: Say, stop: Stop = None) -> None:
     """Train and score what is missing of one run. Once `stop` returns true, it saves and raises Paused."""
     config = job.planned.config
-    if config.dataset == EMBEDDED:  # the check has already said that these images need no folder
+    if config.dataset == EMBEDDED:  # `_check_inputs` has already said that these images need no folder
         data_dir = None
     if job.state == "to train":
         try:
-            result = run(**config.model_dump(), out=job.folder, data_dir=data_dir, stop=stop)
+            result = run(**config.flat(), out=job.folder, data_dir=data_dir, stop=stop)
         except Diverged as error:
-            Divergence(config=config, message=str(error)).save(job.folder)
+            Divergence(config=config, message=str(error)).save(writable_folder(job.folder))
             say(f"  {error} To try it again unchanged, delete {job.folder / DIVERGED_FILE}.")
             return
         say(f"  accuracy {show(result.accuracy)}")

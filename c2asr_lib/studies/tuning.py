@@ -1,20 +1,18 @@
 """Choosing settings on validation data, which never includes an image that results are reported on."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from ..errors import Diverged, KitError
+from ..errors import KitError
 from ..learner import Grid
-from ..methods import Method, find_method
-from ..store.identity import identity
-from ..store.result import FILE_NAME, Result, show
-from ..store.scan import find_records
+from ..methods import find_method
+from ..store.result import Result, show
 from ..support.files import writable_folder
 from ..training.resolve import configure
-from ..training.run import run
+from .jobs import Say, Stop, do_missing, find_jobs
 from .tables import PlannedRun
 
 SEEDS = (0, 1, 2)
@@ -41,15 +39,16 @@ class Candidate:
 
 
 def tune(
-    method: Method,
+    method: str,
     preset: str,
     fixed: Mapping[str, Any],
     *,
     out: Path,
     grid: Grid | None = None,
     seeds: Sequence[int] = SEEDS,
-    data_dir: str | Path | None = None,
-    say: Callable[[str], None] = lambda line: None,
+    data_dir: str | None = None,
+    say: Say = lambda line: None,
+    stop: Stop = None,
 ) -> Candidate:
     """Search one key at a time, keeping the best value of each. Runs already in `out` are not repeated."""
     for key in ("seed", "evaluate_on"):
@@ -69,20 +68,15 @@ def tune(
             configure(method, preset, {**fixed, key: value})
 
     out = writable_folder(out)
-    stored = {identity(record.config): record.folder for record in find_records(out)[0] if record.result}
 
     def attempt(changes: dict[str, Any]) -> Candidate:
         results = []
-        for seed in seeds:
-            config = configure(method, preset, {**fixed, **changes, "seed": seed})
-            # Named by its settings, so that a candidate that comes up twice is trained once.
-            folder = stored.get(identity(config), out / PlannedRun(config).name)
-            if not (folder / FILE_NAME).exists():
-                try:
-                    run(method, preset, data_dir=data_dir, settings={**fixed, **changes}, seed=seed).save(folder)
-                except Diverged:
-                    return Candidate(changes, [])
-            results.append(Result.load(folder))  # without its learner: a long search could not hold them all
+        for seed in seeds:  # one at a time, since a single divergence rules the candidate out
+            planned = PlannedRun(configure(method, preset, {**fixed, **changes, "seed": seed}))
+            (job,) = do_missing(find_jobs([planned], out), out, data_dir, lambda line: None, stop)
+            if job.result is None:
+                return Candidate(changes, [])
+            results.append(job.result)
         return Candidate(changes, results)
 
     best = Candidate({}, [])

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import Busy, KitError
 from ..store.result import show
 from ..store.sidecars import DIVERGED_FILE, FAILED_FILE, PLANNED_FILE, Divergence, Failure, RunRequest
-from ..studies.jobs import Job, find_jobs
+from ..studies.jobs import Job
 from ..studies.report.escaping import one_line
 from ..support.files import writable_folder
 from ..support.locks import holding
@@ -43,18 +43,14 @@ class SweepFolder:
         return Order(job.folder, config.model_dump(), targets, self.data_dir, self.threads)
 
     def close(self, job: Job, place: str, log: Path, otherwise: str) -> None:
-        """Say how a job ended. One that left no word gets `otherwise` as the cause of its failure."""
-        job = refreshed(job)
+        """Say how a job ended. If it wrote neither a result nor an error, record `otherwise` as its error."""
+        job = job.refreshed()
         if job.is_due and not (job.folder / FAILED_FILE).exists():
             Failure(message=otherwise, log=str(log)).save(writable_folder(job.folder))
         outcome = "failed" if job.is_due else job.state
-        if outcome == "finished" and job.record and job.record.result:
-            outcome = f"accuracy {show(job.record.result.accuracy)}"
+        if outcome == "finished" and job.result:
+            outcome = f"accuracy {show(job.result.accuracy)}"
         self.say(f"[{place}] {job.folder.name}: {outcome}")
-
-
-def refreshed(job: Job) -> Job:
-    return replace(job, record=find_jobs([job.planned], job.folder)[0].record)
 
 
 def stored_plan(job: Job) -> RunRequest | None:

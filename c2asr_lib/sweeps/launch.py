@@ -3,13 +3,14 @@
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from ..config import full_path
 from ..errors import notice
-from ..studies.jobs import Job, check_inputs, find_jobs
+from ..studies.jobs import Job, do_missing, find_jobs
 from . import local, slurm
-from .bookkeeping import SweepFolder, earlier_threads, refreshed
+from .bookkeeping import SweepFolder, earlier_threads
 from .grid import expand
 from .sweep_file import Sweep
 
@@ -33,29 +34,28 @@ class PreparedSweep:
 
     def run(self, wait: bool) -> list[Job]:
         """Returns every job as it stands afterwards."""
-        sweep_folder, due = self.sweep_folder, [job for job in self.jobs if job.is_due]
-        if self.on_slurm and due:
+        if self.on_slurm and any(job.is_due for job in self.jobs):
             slurm.check_programs()
-        check_inputs(self.jobs, sweep_folder.data_dir)  # which also fills the data's cache, so that no job has to
-        sweep_folder.say(f"{len(self.jobs) - len(due)} of {len(self.jobs)} runs are already in {sweep_folder.out}.")
-        if not due:
-            return self.jobs
-        sweep_folder.say(self.backend)
-        if self.on_slurm:
-            self._run_on_slurm(due, wait)
-        else:
-            with sweep_folder.exclusively():
-                slurm.refuse_if_queued(due, sweep_folder.out)
-                local.run_locally(due, self.at_once or 1, sweep_folder)
-        return [refreshed(job) if job.is_due else job for job in self.jobs]
+        folder = self.sweep_folder
+        hand_over = partial(self._run_on_slurm, wait=wait) if self.on_slurm else self._run_here
+        return do_missing(self.jobs, folder.out, folder.data_dir, folder.say, hand_over=hand_over)
+
+    def _run_here(self, due: list[Job]) -> None:
+        folder = self.sweep_folder
+        folder.say(self.backend)
+        with folder.exclusively():
+            slurm.refuse_if_queued(due, folder.out)
+            local.run_locally(due, self.at_once or 1, folder)
 
     def _run_on_slurm(self, due: list[Job], wait: bool) -> None:
-        with self.sweep_folder.exclusively():
-            active = slurm.submit(due, self.sweep.slurm, self.at_once, self.sweep_folder)
-        self.sweep_folder.say(f"To cancel the jobs: scancel --name {slurm.job_name(self.sweep_folder.out)}")
+        folder = self.sweep_folder
+        folder.say(self.backend)
+        with folder.exclusively():
+            active = slurm.submit(due, self.sweep.slurm, self.at_once, folder)
+        folder.say(f"To cancel the jobs: scancel --name {slurm.job_name(folder.out)}")
         if wait:
-            self.sweep_folder.say("Waiting. Ctrl-C leaves the jobs running, and the same command follows them again.")
-            slurm.follow(active, self.sweep_folder)
+            folder.say("Waiting. Ctrl-C leaves the jobs running, and the same command follows them again.")
+            slurm.follow(active, folder)
 
 
 def prepare(sweep: Sweep, out: Path, on_slurm: bool, say: Callable[[str], None]) -> PreparedSweep:

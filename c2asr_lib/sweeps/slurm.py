@@ -17,7 +17,7 @@ from typing import Any
 from ..errors import KitError, notice
 from ..store.sidecars import PLANNED_FILE, RunRequest
 from ..studies.jobs import Job
-from .bookkeeping import SweepFolder, refreshed, stored_plan
+from .bookkeeping import SweepFolder, stored_plan
 from .slurm_options import SlurmOptions, fits_in_script
 from .worker import WARNING_SECONDS, work_on_slurm
 
@@ -76,7 +76,7 @@ def submit(
     if active:
         sweep_folder.say(f"{len(active)} runs are in the queue already.")
     # Each folder is read again, because its job may have finished before the queue was read.
-    orders = [(job, sweep_folder.plan(job)) for job in jobs if _job_id(job) not in queue and refreshed(job).is_due]
+    orders = [(job, sweep_folder.plan(job)) for job in jobs if _job_id(job) not in queue and job.refreshed().is_due]
 
     # Without srun, and with exec, Slurm's signals reach Python itself and no wrapper ends it early.
     executor = submitit.SlurmExecutor(sweep_folder.logs, python=f"exec {shlex.quote(sys.executable)}")
@@ -118,7 +118,7 @@ def follow(active: dict[str, Job], sweep_folder: SweepFolder) -> None:
             continue
         for job_id in sorted(gone):
             # A job without a result gets one more poll, since a shared file system can show it late.
-            if job_id in missed or not refreshed(active[job_id]).is_due:
+            if job_id in missed or not active[job_id].refreshed().is_due:
                 log = sweep_folder.logs / f"{job_id}_0_log.out"
                 sweep_folder.close(
                     active.pop(job_id), f"{total - len(active)}/{total}", log, _cause_in_log(job_id, log)

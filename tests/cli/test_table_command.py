@@ -10,7 +10,7 @@ from c2asr_lib import KitError, cli
 from c2asr_lib.cli import reporting
 from c2asr_lib.errors import Diverged
 from c2asr_lib.methods import find_method
-from c2asr_lib.studies.jobs import reproduce
+from c2asr_lib.studies.jobs import do_missing, find_jobs
 from c2asr_lib.studies.tables import TABLES, matrix_key, plan_table
 from c2asr_lib.training import run as run_module
 
@@ -134,7 +134,7 @@ def test_a_table_resumes_and_a_diverged_run_leaves_a_marked_gap(tmp_path, monkey
 
 def test_table_2_on_the_embedded_images_trains_on_digits_and_scores_garments(tmp_path):
     runs = plan_table("c2asr-2", changes=QUICK, seeds=[10])[-2:-1]
-    (record,) = reproduce(runs, tmp_path, None, say=print)
+    record = do_missing(find_jobs(runs, tmp_path), tmp_path, None, print)[0].record
     protocol = record.evaluations[0].protocol
     assert (record.config.stop_after, protocol.classes, protocol.train_images, protocol.test_images) == (
         2,
@@ -143,7 +143,8 @@ def test_table_2_on_the_embedded_images_trains_on_digits_and_scores_garments(tmp
         1500,
     )
     (record.folder / "evaluation-digits_fashion-unseen.json").unlink()
-    assert reproduce(runs, tmp_path, None, say=print) == [record]  # scored again, with `train_seconds` unchanged
+    (again,) = do_missing(find_jobs(runs, tmp_path), tmp_path, None, print)
+    assert again.record == record  # scored again, with `train_seconds` unchanged
     with pytest.raises(KitError, match="Keep stop_after below tasks"):
         plan_table("c2asr-2", changes={"stop_after": 4})
 

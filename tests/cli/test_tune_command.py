@@ -8,7 +8,7 @@ from c2asr_lib import Batch, Result, cli
 from c2asr_lib.data import load_stream
 from c2asr_lib.evaluation import scorers
 from c2asr_lib.methods import find_method
-from c2asr_lib.studies import tuning
+from c2asr_lib.studies import jobs
 from c2asr_lib.studies.tables import PlannedRun
 from c2asr_lib.training.resolve import configure
 
@@ -25,17 +25,20 @@ def test_a_search_outlives_divergence_names_its_winner_and_resumes(tmp_path, cap
     arguments = [*EMBEDDED, "--out", tmp_path, "--grid", "lr=1e30, 0.03,0.1", "--seeds", "4,5,4"]
     assert tune(*arguments) == 0
     printed = capsys.readouterr().out
-    results = [Result.load(folder) for folder in tmp_path.iterdir()]
+    (diverged,) = tmp_path.glob("*/diverged.json")  # its second seed was not tried
+    results = [Result.load(path) for path in tmp_path.glob("*/result.json")]
     assert sorted((r.config.lr, r.config.seed) for r in results) == [(0.03, 4), (0.03, 5), (0.1, 4), (0.1, 5)]
-    assert {PlannedRun(r.config).name for r in results} == {folder.name for folder in tmp_path.iterdir()}
+    assert {PlannedRun(r.config).name for r in results} == {path.name for path in tmp_path.iterdir()} - {
+        diverged.parent.name
+    }
     means = {lr: sum(r.accuracy for r in results if r.config.lr == lr) / 2 for lr in (0.03, 0.1)}
     assert means[0.03] != means[0.1]
     assert printed.startswith(f"lr=1e30: diverged\nlr=0.03: accuracy {means[0.03]:.1f}, FM ")
     assert printed.endswith(f"--set lr={max(means, key=means.get)}\n")
 
-    runs = spy(monkeypatch, tuning, "run")
+    runs = spy(monkeypatch, jobs, "run")
     assert tune(*arguments) == 0
-    assert (capsys.readouterr().out, len(runs)) == (printed, 1)  # a diverged run leaves no result
+    assert (capsys.readouterr().out, len(runs)) == (printed, 0)
 
 
 def seen_while_tuning(monkeypatch, *arguments):
@@ -91,7 +94,7 @@ def test_on_core50_tuning_meets_no_test_recording(tmp_path, monkeypatch):
     ],
 )
 def test_bad_input_gets_one_message_before_any_training(arguments, message, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(tuning, "run", lambda *arguments, **changes: pytest.fail("training began"))
+    monkeypatch.setattr(jobs, "run", lambda *arguments, **changes: pytest.fail("training began"))
     assert tune("--out", tmp_path / "out", *arguments.split()) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line

@@ -7,7 +7,7 @@ from online_helpers import small_run
 
 from c2asr_lib import KitError
 from c2asr_lib.errors import Diverged
-from c2asr_lib.studies import tuning
+from c2asr_lib.studies import jobs, tuning
 from c2asr_lib.training.resolve import configure
 
 
@@ -21,16 +21,27 @@ def search(template, tmp_path, monkeypatch):
     """`outcome(config)` gives a run's matrix, or None if it diverges. `search.runs` lists what was trained."""
 
     def search(outcome, grid, fixed=(), seeds=(0,)):
-        def run(method, preset, data_dir, **changes):
+        def run(method, preset, out, data_dir, stop, **changes):
+            out.mkdir(exist_ok=True)
             config = configure(method, preset, changes)
             search.runs.append(config)
             if (matrix := outcome(config)) is None:
                 raise Diverged("diverged")
-            return replace(template, config=config, accuracy_matrix=matrix)
+            result = replace(template, config=config, accuracy_matrix=matrix, encoder=None)
+            result.save(out)
+            return result
 
-        monkeypatch.setattr(tuning, "run", run)
+        monkeypatch.setattr(jobs, "run", run)
         search.runs, search.lines = [], []
-        return tuning.tune("er", "paper", dict(fixed), out=tmp_path, grid=grid, seeds=seeds, say=search.lines.append)
+        return tuning.tune(
+            "er",
+            "paper",
+            {"dataset": "digits_fashion", **dict(fixed)},
+            out=tmp_path,
+            grid=grid,
+            seeds=seeds,
+            say=search.lines.append,
+        )
 
     return search
 
