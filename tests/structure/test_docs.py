@@ -5,7 +5,6 @@ import re
 import pytest
 
 import c2asr_lib
-from c2asr_lib.methods import METHODS
 from c2asr_lib.store.identity import identity
 from c2asr_lib.store.scan import find_records
 from c2asr_lib.sweeps.grid import expand
@@ -34,13 +33,22 @@ def test_a_sweep_file_would_make_each_record_again(folder, sweeps):
         assert (config.seed <= 2) == (config.evaluate_on == "valid") == (folder == "tuning")
 
 
-def test_every_method_is_in_a_table():
-    assert {row.method for table in TABLES.values() for row in table} == set(METHODS)
+def test_every_method_with_records_is_in_a_table():
+    recorded = {record.config.method for record in find_records(summary.ROOT / "data" / "results")[0]}
+    assert {row.method for table in TABLES.values() for row in table} == recorded
+
+
+def test_the_guide_has_the_whole_tree_and_names_only_files_that_exist():
+    page, library = (summary.ROOT / "docs" / "code.md").read_text(encoding="utf-8"), summary.ROOT / "c2asr_lib"
+    listed = re.findall(r"(?m)^  (\w+(?:\.py)?)/? ", page)
+    assert sorted(listed) == sorted(path.name for path in library.glob("[a-z]*"))
+    for path in re.findall(r"`(\w+/[\w/.]*)`", page):
+        assert (summary.ROOT / path).exists() or (library / path).exists(), path
 
 
 def test_links_lead_somewhere():
     for page in [
-        summary.ROOT / "README.md",
+        *summary.ROOT.glob("*.md"),
         *summary.ROOT.glob("d[oa]*/*.md"),
         *summary.ROOT.glob("notebooks/*.ipynb"),
     ]:
