@@ -2,6 +2,8 @@
 
 python kit.py run [NN ...]   run every lesson, or the numbered ones, into a book in runs/lessons
 python kit.py test           run ruff, mypy, pytest and nbval
+python kit.py test --quick   run ruff, mypy and the quicker tests
+python kit.py test ARGS      run only pytest, with these arguments
 python kit.py lab            open the lessons in JupyterLab
 python kit.py setup          only install
 
@@ -26,6 +28,8 @@ OURS = VENV / "kit-created"
 STAMP = VENV / "kit-installed"  # written after pip, so only a finished install has it
 OLDEST_PYTHON = (3, 11)
 MOST_WORKERS = 4  # each holds PyTorch, and under nbval a kernel too
+# What --quick leaves out: the tests that start commands, kernels or a browser, or train at a lesson's size.
+SLOW_TESTS = ("tests/browser", "tests/cli", "tests/learning", "tests/notebooks")
 NO_BROWSER = (
     "The browser test was skipped. It needs Linux or macOS, with chromium and chromedriver on PATH.\n"
     "On Debian: sudo apt-get install chromium chromium-driver"
@@ -107,10 +111,13 @@ def count_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def test() -> int:
+def test(options: list[str]) -> int:
     cores = count_cores()
     workers = min(cores, MOST_WORKERS)
-    pytest = ["pytest", "-q", "-n", str(workers)]
+    quick, given = "--quick" in options, [option for option in options if option != "--quick"]
+    pytest = ["pytest", "-q", "-n", str(workers), *(f"--ignore={folder}" for folder in SLOW_TESTS if quick)]
+    if given:
+        return call("-m", *pytest, *given, cwd=ROOT, threads=cores // workers, last=True)
     # A notebook's cells share one kernel, so they go to one worker.
     nbval = ["--nbval-lax", "--nbval-current-env", "--dist", "loadfile", "--ignore", "notebooks/student", "notebooks"]
     checks = {
@@ -118,8 +125,9 @@ def test() -> int:
         "ruff format": ["ruff", "format", "--check", "."],
         "mypy": ["mypy"],
         "pytest": pytest,
-        "nbval": [*pytest, *nbval],
     }
+    if not quick:
+        checks["nbval"] = [*pytest, *nbval]
     failed = []
     for name, arguments in checks.items():
         print(f"\n== {name}", flush=True)
@@ -129,7 +137,7 @@ def test() -> int:
         if status not in (0, 1):  # unable to start
             break
     print(f"\nFailed: {', '.join(failed)}" if failed else "\nAll checks passed.")
-    if not find_browser():
+    if not quick and not find_browser():
         print(NO_BROWSER)
     return 1 if failed else 0
 
@@ -138,8 +146,8 @@ def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("command", choices=["run", "test", "lab", "setup"])
     args, options = parser.parse_known_args(arguments)
-    if options and args.command in ("test", "setup"):
-        parser.error(f"{args.command} takes no arguments")
+    if options and args.command == "setup":
+        parser.error("setup takes no arguments")
     if sys.version_info < OLDEST_PYTHON:
         sys.exit(f"The kit needs Python 3.11 or newer, and this is {sys.version.split()[0]}.")
     if (sys.platform, platform.machine()) == ("darwin", "x86_64"):
@@ -152,7 +160,7 @@ def main(arguments: list[str]) -> int:
     if args.command == "lab":
         return call("-m", "jupyterlab", *options, cwd=ROOT / "notebooks", last=True)
     if args.command == "test":
-        return test()
+        return test(options)
     print(f"The kit is installed. Its command is {PYTHON.with_name('c2asr')}.")
     return 0
 

@@ -87,6 +87,21 @@ def test_every_check_runs_and_any_failure_fails(project, failing):
     assert project.calls == ["pip", "ruff", "ruff", "mypy", "pytest", "pytest"]
 
 
+def test_the_quick_tests_leave_out_the_lessons_and_the_slow_folders(project):
+    assert kit.main(["test", "--quick"]) == 0
+    assert project.calls == ["pip", "ruff", "ruff", "mypy", "pytest"]
+    assert "--ignore=tests/notebooks" in project.details[-1][0]
+
+
+@pytest.mark.parametrize(("chosen", "status"), [("passes", 0), ("fails", 1)])
+def test_other_arguments_go_to_pytest_whose_status_is_returned(tmp_path, monkeypatch, chosen, status):
+    (tmp_path / "test_two.py").write_text("def test_passes(): assert 1\ndef test_fails(): assert 0\n")
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    for name, value in {"ROOT": tmp_path, "PYTHON": Path(sys.executable), "setup": lambda: None}.items():
+        monkeypatch.setattr(kit, name, value)
+    assert kit.main(["test", "-p", "xdist.plugin", "-n", "0", "test_two.py", "-k", chosen]) == status
+
+
 @pytest.mark.parametrize(("cores", "workers", "threads"), [(1, 1, 1), (2, 2, 1), (6, 4, 1), (16, 4, 4)])
 def test_the_cores_are_shared_among_the_workers(project, monkeypatch, cores, workers, threads):
     monkeypatch.setattr(kit, "count_cores", lambda: cores)
