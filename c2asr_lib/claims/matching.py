@@ -59,7 +59,7 @@ def _candidates(arm: Arm, metric: str, groups: Sequence[Group]) -> list[ArmRuns]
 
 
 def _usual(arm: Arm, config: Config) -> Config | None:
-    """The arm's settings at this run's preset, if the run is of its kind. Amounts may differ, but no switch."""
+    """The arm's settings at this run's preset, if the run can stand for it. Only its numbers may differ."""
     try:
         usual = config_of(arm.row(config.dataset), config.preset, {"dataset": config.dataset, "device": "cpu"})
     except KitError:

@@ -47,7 +47,7 @@ class Stream:
         return [replace(task, test=task.valid) for task in self.seen_after(stage)[stage:] if task.valid is not None]
 
     def withhold_labels(self, config: Config) -> "Stream":
-        """Toss one coin per batch of the first epoch. The tosses depend on the trial, and not on the method."""
+        """Each batch of the first epoch keeps its labels by chance. The draws depend on the seed, not on the method."""
         stages = []
         for stage, data in enumerate(self.stages):
             labels, coins = torch.full_like(data.labels, UNLABELLED), generator(config.seed, "labelled", stage)
@@ -131,7 +131,7 @@ def load_stream(config: Config, data_dir: str | Path | None = None) -> Stream:
 
 
 def _left_out(config: Config, dataset: Dataset, train: Batch) -> tuple[str, ...]:
-    """Notes on what a user might not know goes unused."""
+    """Notes on the classes and images that the run leaves out, which the user may not expect."""
     notes = []
     if config.task_groups:
         spare = len(dataset.class_names) - sum(map(len, read_groups(config.task_groups).values()))

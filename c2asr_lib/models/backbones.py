@@ -31,7 +31,7 @@ class Shape:
 
 
 class BatchNorm(nn.BatchNorm2d):
-    """Falls back on its running statistics for a lone value, such as one replayed image at one position."""
+    """Uses its running statistics when a channel has only one value, as for one replayed image at one position."""
 
     def forward(self, maps: Tensor) -> Tensor:
         if self.training and maps.numel() == self.num_features:

@@ -59,7 +59,7 @@ class Frozen(nn.Module):
 
 
 def _batch_norms(network: nn.Module) -> Iterator[nn.BatchNorm1d | nn.BatchNorm2d]:
-    """Those outside any frozen part."""
+    """The modules that are not inside a frozen part."""
     if isinstance(network, nn.BatchNorm1d | nn.BatchNorm2d):
         yield network
     for child in network.children():

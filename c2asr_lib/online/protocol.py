@@ -105,5 +105,5 @@ class OnlineLearner(Learner):
 
 
 def is_labelled(batch: Batch) -> bool:
-    """Labels are withheld from whole batches, so one row tells."""
+    """Labels are withheld from whole batches, so it is enough to look at one row."""
     return bool(batch.labels[0] != UNLABELLED)

@@ -110,7 +110,7 @@ def load_encoder(run_dir: str | Path) -> ImageEncoder:
 
 
 def encoder_of(learner: Learner, tasks: Sequence[Task]) -> ImageEncoder | None:
-    """A copy of the learner's encoder, if it proves to give the learner's own features on images of `tasks`."""
+    """A copy of the learner's encoder. None if the copy would not give the learner's own features on `tasks`."""
     try:
         return _proven_copy(learner, tasks)
     except Exception as error:  # whatever a user's method does, its finished run must not be lost

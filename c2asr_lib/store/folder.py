@@ -21,7 +21,7 @@ _WAY_OUT = f"choose another folder, or delete its {CHECKPOINT_FILE} to give that
 
 @contextmanager
 def claimed(path: Path) -> Iterator[None]:
-    """Make the folder and hold it. If the run leaves nothing in it, it goes again."""
+    """Make the folder and hold it. If the run leaves it empty, it is removed again."""
     made = [folder for folder in (path, *path.parents) if not os.path.lexists(folder)]
     try:
         with holding(writable_folder(path)):
@@ -37,7 +37,7 @@ def claimed(path: Path) -> Iterator[None]:
 
 @contextmanager
 def starting_point(folder: Path, config: Config, method: type[Learner]) -> Iterator[Checkpoint]:
-    """The folder's checkpoint if it is of this run, or else a first one, which marks the folder as this run's."""
+    """The checkpoint to start from. An empty folder gets a new one, and another run's is refused."""
     stored, settings = Checkpoint.load(folder), config.flat()
     if stored and (unlike := differences(stored.settings, config, method, ignored=("device",))):
         raise KitError(f"{folder} holds a different run, unfinished: {unlike}. Use its settings, {_WAY_OUT}")
@@ -61,7 +61,7 @@ def _has_progress(folder: Path) -> bool:
 
 
 def admit(folder: Path, start: Checkpoint, environment: dict[str, Any]) -> None:
-    """Refuse other data, and say if the bits may now differ from an unbroken run's."""
+    """Refuse to resume on other data, and say so if another machine may make the result inexact."""
     changed = [
         f"{key} is {before!r}, not {environment[key]!r}"
         for key, before in start.environment.items()
@@ -92,7 +92,7 @@ def complete(folder: Path, result: Result) -> None:
         result.save(folder)
     except OSError as error:
         raise cannot_save(folder / FILE_NAME, error) from None
-    with suppress(OSError):  # Windows cannot; elsewhere, a power cut must not keep the deletion and lose the result
+    with suppress(OSError):  # flush the folder, or a power cut could lose both files; Windows cannot do this
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)

@@ -71,7 +71,7 @@ class Capture:
         return [self._seen[id(value)][0]]
 
     def _value(self, value: Any, path: str) -> Node | None:
-        """What can be made from the file alone."""
+        """The node for a value that can be rebuilt from the file alone, or None for any other."""
         if type(value) is Tensor and not (value.is_leaf and value.requires_grad):
             return "tensor", (value.detach(), value.is_cpu)
         if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufcU":
@@ -159,7 +159,7 @@ class Restore:
                 return self._weight(content, live, path)
             case "tensor":
                 tensor, was_on_cpu = content
-                if self._from_cpu:  # where nothing tells which tensors belong on the device
+                if self._from_cpu:  # a CPU run does not show which tensors belong on the device
                     return tensor.to(live.device if isinstance(live, Tensor) else self._device)
                 return tensor if was_on_cpu else tensor.to(self._device)
             case "numpy":
@@ -230,7 +230,7 @@ class Restore:
         return live
 
     def _weight(self, content: Any, live: Any, path: str) -> Tensor:
-        """The object itself stays, because optimisers hold it."""
+        """Change the weight in place, because optimisers hold a reference to it."""
         data, requires_grad, is_parameter, gradient = content
         if not (isinstance(live, Tensor) and live.is_leaf):
             live = nn.Parameter(data.to(self._device), False) if is_parameter else data.to(self._device)

@@ -71,7 +71,7 @@ class Evaluation(_Stored):
 
 
 class Divergence(_Stored):
-    """Stands in for a result, so that a mean over the surviving seeds never passes for a mean over all."""
+    """Marks a run that diverged, so that a report does not show the mean of the other seeds as the mean of all."""
 
     config: Config
     message: str
@@ -81,7 +81,7 @@ class Divergence(_Stored):
 
 
 class RunRequest(_Stored):
-    """Written before a sweep starts any run, so that one that never finishes is missed."""
+    """Written before a sweep starts the run, so that a report can name a run that never finished."""
 
     config: Config
     threads: int = Field(ge=1)

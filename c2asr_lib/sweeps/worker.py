@@ -34,7 +34,7 @@ class _Overdue(BaseException):
 
 
 def work(order: Order, stop: Callable[[], object], log: Path) -> bool:
-    """Returns whether the run was paused. A failure is stored in its folder."""
+    """Do one run, and return whether it was paused. If it fails, the error is stored in its folder."""
     try:
         _train(order, stop)
     except Paused:
@@ -97,7 +97,7 @@ def work_on_slurm(order: Order, minutes: int) -> None:
     if not paused or signal.SIGTERM in signals:
         return
     had_its_time = time.time() - psutil.Process().create_time() > 60 * minutes - WARNING_SECONDS - 60
-    if had_its_time and (polls < 2 or _last_save(order.folder) == saved):  # each further turn would end the same way
+    if had_its_time and (polls < 2 or _last_save(order.folder) == saved):  # requeueing would only repeat this
         _fail(order, f"The run saved no progress within its time limit of {minutes} minutes. Raise time.", log)
         return
     print(f"The time limit is near. Requeueing job {environment.job_id}.")

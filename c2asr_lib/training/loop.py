@@ -41,7 +41,7 @@ Listener = Callable[[Event], None]
 
 
 class StepCounter:
-    """Counts steps through the whole run. Those that early stopping leaves out count as taken."""
+    """Counts steps through the whole run. A step that early stopping skips counts as taken."""
 
     def __init__(self, config: Config, stream: Stream) -> None:
         self.per_stage = [config.epochs * batches_per_epoch(len(data), config.batch_size) for data in stream.stages]
@@ -62,7 +62,7 @@ class StepCounter:
 
 
 def build_learner(method: type[Learner], config: Config, spec: Spec) -> Learner:
-    """With the trial's initial weights."""
+    """The learner with its initial weights, which depend only on the seed."""
     device = find_device(config.device)
     with private_randomness(device):
         reseed(device, config.seed, "build")
@@ -103,7 +103,7 @@ def train(
 
 
 class _Run:
-    """Each phase reads its place from the loop_state, so a resumed run takes the very path of an unbroken one."""
+    """Each phase reads its place from `loop_state`, so a resumed run takes the same path as an unbroken one."""
 
     def __init__(self, learner: Learner, stream: Stream, listener: Listener, writer: CheckpointWriter | None) -> None:
         self.learner, self.config, self.stream, self.listener = learner, learner.config, stream, listener
@@ -146,7 +146,7 @@ class _Run:
         self._tell("trained")
 
     def _take_steps(self) -> None:
-        """Those that are left of the epoch."""
+        """Take the steps that are left in this epoch."""
         learner, config, loop_state = self.learner, self.config, self.loop_state
         batches = batch_rows(len(self.data), config, loop_state.stage, loop_state.epoch)
         last_step = max(1, config.epochs * len(batches) - 1)
@@ -217,7 +217,7 @@ class _Run:
             raise Paused(f"Paused after {place}, and saved in {writer.folder}. The same run carries on from there.")
 
     def _read_values(self) -> None:
-        """Once an epoch or a save, not once a step, because reading a value makes a GPU wait."""
+        """Read the losses of the latest steps. This waits for a GPU, so it is done only once an epoch or a save."""
         loop_state, records, self.unread = self.loop_state, self.unread, []
         numbers = iter(_read([value for record in records for value in record.values()]))
         for step, record in enumerate(records, start=loop_state.step - len(records) + 1):
@@ -240,7 +240,7 @@ class _Run:
 
 
 def _read(values: list[torch.Tensor]) -> list[float]:
-    """One transfer for each device and type. Stacking unlike types would round some."""
+    """The tensors as numbers, with one transfer for each device and type. Mixing types would round some values."""
     alike: dict[object, list[torch.Tensor]] = {}
     for value in values:
         alike.setdefault((value.device, value.dtype), []).append(value.reshape(()))

@@ -26,7 +26,7 @@ class Hooks:
         self._in_use: WeakValueDictionary[int, Batch] = WeakValueDictionary()
 
     def data(self, stage: int) -> Batch:
-        """On the device, and the same object for as long as anything holds it."""
+        """The stage's images on the device. Callers share one object, so a checkpoint can refer to it by its stage."""
         data = self._in_use.get(stage)
         if data is None:
             data = self._in_use[stage] = self._stream.stages[stage].to(self._learner.device)
@@ -47,7 +47,7 @@ class Hooks:
 
 
 class ResumableHooks(Hooks):
-    """Also notes which calls give the learner new parts. Repeating those rebuilds it, ready for the saved values."""
+    """Records which hooks created modules. On resume they are called again, so the saved weights have a place to go."""
 
     def __init__(self, learner: Learner, stream: Stream, writer: CheckpointWriter) -> None:
         super().__init__(learner, stream)
@@ -77,7 +77,7 @@ class ResumableHooks(Hooks):
         )
 
     def restore(self) -> EarlyStopping | None:
-        """Bring the learner to the writer's checkpoint. Returns the stage's early stopping, if that is under way."""
+        """Bring the learner to the writer's checkpoint. Returns the stage's early stopping, if it has any."""
         learner, start, loop_state = self._learner, self.writer.start, self._loop_state
         if start.state is None or start.random_state is None:
             return None
@@ -90,9 +90,9 @@ class ResumableHooks(Hooks):
             restore.into({"self": learner, "stopping": stopping})
         except Mismatch as error:
             raise self._cannot_resume(f"{error} is not built as it was when saved") from None
-        learner.precision = precision  # `auto` may mean another here
+        learner.precision = precision  # `auto` may mean another precision on this device
         torch.set_rng_state(start.random_state)
-        start.state = None  # or it would keep alive what the learner goes on to drop
+        start.state = None  # frees the saved tensors once the learner no longer needs them
         if restore.lost:
             notice(
                 f"Cannot restore {', '.join(restore.lost)}, so the result may differ from an unbroken run's. "
@@ -110,7 +110,7 @@ class ResumableHooks(Hooks):
         for hook, stage, epoch in sorted(calls, key=lambda call: (call[1], _HOOKS.index(call[0]), call[2])):
             try:
                 super().call(hook, stage, epoch)
-            except Exception as error:  # it may read what training would have left
+            except Exception as error:  # the hook may need state that only training creates
                 if (hook, stage, epoch) in building:
                     reason = f"{hook} raised {error!r} when repeated for task {stage + 1} on an untrained learner"
                     raise self._cannot_resume(reason) from error
@@ -119,14 +119,14 @@ class ResumableHooks(Hooks):
         return Capture({"self": self._learner, **others}, self._in_use, self._learner.device)
 
     def _note_new_parts(self, before: Mapping[int, Any]) -> bool:
-        """True if the learner's parts are not those of `before`."""
+        """True if the learner has gained or lost a module or a like part since `before` was captured."""
         after = self._capture().parts
         new = [part for key, (_, part) in after.items() if key not in before]
         self._rebuildable.update(part for part in new if isinstance(part, nn.Module))
         return after.keys() != before.keys()
 
     def _warn_of_gaps(self, capture: Capture) -> None:
-        """At the first save that has them, and not hours later at the resume."""
+        """Name what a checkpoint cannot restore. The user hears at the first save, and not hours later on resuming."""
         modules = [(path, part) for path, part in capture.parts.values() if isinstance(part, nn.Module)]
         gaps = [
             f"{path} was made during a step, so this run may not be able to resume. Make it in begin_task."

@@ -143,7 +143,7 @@ def label(group: Group, section: Sequence[Group]) -> str:
     shown = {key: value for key, value in group.changes.items() if key not in shared}
     siblings = [other.settings for other in section if other.config.method == group.config.method]
     for key, value in group.settings.items():
-        # A switch at its usual value goes without saying. A user's method has no usual values that we know.
+        # A built-in method's switch is not named at its usual value. We do not know a user's method's usual values.
         obvious = isinstance(value, bool) and group.config.method in METHODS and all(key in s for s in siblings)
         if not obvious and any(other.get(key) != value for other in siblings):
             shown[key] = value
