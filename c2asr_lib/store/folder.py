@@ -104,7 +104,7 @@ def complete(folder: Path, result: Result) -> None:
 def tidy(folder: Path) -> None:
     """Remove what a run left if it was killed just after writing its result. The folder may be read-only."""
     if (folder / CHECKPOINT_FILE).exists() or (folder / LOCK_FILE).exists():
-        with suppress(OSError, Busy), holding(folder):
+        with suppress(OSError, KitError), holding(folder):  # it may be busy, or have no locks
             (folder / CHECKPOINT_FILE).unlink(missing_ok=True)
             _remove_partial_files(folder)
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import nbformat
-from filelock import FileLock
 
 from ...errors import KitError
 from ...support.course import docs_pages
 from ...support.files import writable_folder, write_atomically
+from ...support.locks import waiting_for
 from .pages import docs_page, fill, lesson_page
 
 _MARK = '<meta name="generator" content="c2asr book 1">'  # as in page.html.j2; the number is the format's version
@@ -66,7 +66,7 @@ class Book:
 
     @contextmanager
     def _rebinding(self) -> Iterator[None]:
-        with FileLock(self._folder / ".book.lock"):
+        with waiting_for(self._folder / ".book.lock", "Choose a folder on another file system with --out."):
             yield
             lessons, docs = self._pages("[0-9][0-9]_*.html"), self._pages("docs/*.html")
             present = {lesson.path.name for lesson in lessons}

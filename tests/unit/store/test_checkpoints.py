@@ -395,6 +395,17 @@ def test_a_run_that_cannot_read_its_data_leaves_no_folder(tmp_path, monkeypatch)
     assert list(tmp_path.iterdir()) == []
 
 
+def test_without_locks_a_run_is_refused_but_a_finished_one_is_still_shown(paused, originals, tmp_path, monkeypatch):
+    def unsupported(descriptor, operation):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", unsupported)
+    refused(paused, "has no locks.*--out")
+    finished = shutil.copytree(originals / "whole", tmp_path / "finished")
+    (finished / ".lock").touch()  # as a kill leaves it
+    assert run("finetune", finished).updates == [6, 6, 6]
+
+
 def test_the_library_leaves_signal_handlers_alone(paused):
     def handlers():
         return [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
