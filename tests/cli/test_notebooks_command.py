@@ -69,22 +69,19 @@ def test_a_kernel_that_fails_to_start_is_tried_again(add_lesson, tmp_path, monke
 
 
 @pytest.mark.parametrize(
-    ("source", "message"),
-    [("1 / 0", "failed in cell [3] with ZeroDivisionError"), ("import os; os._exit(1)", "died in cell [3]")],
+    ("failure", "message"),
+    [
+        ("raise RuntimeError('Kernel died')", "failed in cell [3] with RuntimeError"),
+        ("import os; os._exit(1)", "died in cell [3]"),
+    ],
 )
-def test_a_failure_names_the_cell_and_keeps_the_partial_notebook(add_lesson, tmp_path, capsys, source, message):
-    add_lesson("02_broken", source, "never_reached = True")
+def test_a_failed_cell_is_named_and_never_tried_again(add_lesson, tmp_path, capsys, failure, message):
+    add_lesson("02_broken", f"with open('tries', 'a') as file: file.write('x')\n{failure}", "never_reached = True")
     (tmp_path / "out").mkdir()
     (tmp_path / "out" / "02_broken.html").write_text("from an earlier run")
     assert cli.main(["notebooks", "--out", "out"]) == 2
     assert message in capsys.readouterr().err
-    assert [path.name for path in tmp_path.glob("out/0*")] == ["02_broken.ipynb"]
-
-
-@pytest.mark.parametrize("failure", ["raise RuntimeError('Kernel died')", "import os; os._exit(1)"])
-def test_a_failed_cell_is_never_tried_again(add_lesson, tmp_path, failure):
-    add_lesson("02_broken", f"with open('tries', 'a') as file: file.write('x')\n{failure}")
-    assert cli.main(["notebooks", "--out", "out"]) == 2
+    assert [path.name for path in tmp_path.glob("out/0*")] == ["02_broken.ipynb"]  # the partial notebook
     assert (tmp_path / "tries").read_text() == "x"
 
 

@@ -1,6 +1,7 @@
 """Each student copy, with nothing solved, on colour images and another objective. nbval covers the lessons."""
 
 import contextlib
+import io
 
 import nbformat
 import pytest
@@ -19,11 +20,20 @@ SHORTER = {
 TRAINING = [path for path in find_lessons([]) if path.stem != "07_reproduction"]
 
 
+def rough_png(figure):
+    """Draws every part of the figure, but skips the slow search for a tidy layout."""
+    png = io.BytesIO()
+    figure.set_layout_engine("none")
+    figure.savefig(png, format="png", dpi=30)
+    return png.getvalue()
+
+
 @pytest.mark.parametrize("path", TRAINING, ids=lambda path: path.stem)
 def test_run_all_follows_the_parameters_and_says_what_is_left(path, tmp_path, small_cifar, monkeypatch, capsys):
     write_cifar(tmp_path)
     # Embedding is slow, and nbval runs the real one.
     monkeypatch.setattr(stability, "embed_2d", lambda features, method, seed: features[:, :2])
+    monkeypatch.setattr("c2asr_lib.teach.lesson.as_png", rough_png)
     overrides = TINY | {"train_per_class": 10, "test_per_class": 2, "objective": "simsiam", "repulsion": False}
     namespace = {
         "preset": "laptop",
