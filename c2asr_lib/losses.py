@@ -14,6 +14,7 @@ __all__ = [
     "cross_correlation",
     "discriminator_loss",
     "info_nce_loss",
+    "simclr_loss",
     "simsiam_loss",
     "soft_label_loss",
     "symmetric_similarity",
@@ -72,6 +73,18 @@ def info_nce_loss(queries: Tensor, keys: Tensor, negatives: Tensor, temperature:
     positive = (queries * keys).sum(dim=1, keepdim=True)
     logits = torch.cat([positive, queries @ negatives.T], dim=1) / temperature
     return -logits.log_softmax(dim=1)[:, 0].mean()
+
+
+def simclr_loss(z1: Tensor, z2: Tensor, temperature: float = 0.2) -> Tensor:
+    """SimCLR (Chen et al., 2020): each of the 2n views must pick its partner from among the other 2n − 1.
+
+    z1, z2: [n, d], the projections of each image's two views.
+    """
+    z = F.normalize(torch.cat([z1, z2]), dim=1)
+    itself = torch.eye(len(z), dtype=torch.bool, device=z.device)
+    logits = (z @ z.T / temperature).masked_fill(itself, -math.inf)
+    partners = torch.arange(len(z), device=z.device).roll(len(z1))
+    return F.cross_entropy(logits, partners)
 
 
 def cross_correlation(z1: Tensor, z2: Tensor, eps: float = 1e-5, unbiased: bool = False) -> Tensor:

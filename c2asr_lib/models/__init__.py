@@ -5,7 +5,7 @@ from .column import Column
 from .controller import Controller
 from .discriminator import Discriminator
 from .fast_slow import FastSlow
-from .heads import Encoder, Trunk, mlp
+from .heads import Encoder, Trunk, contrastive_encoder, mlp
 from .modes import Frozen, evaluating, rehearsing
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "Frozen",
     "Shape",
     "Trunk",
+    "contrastive_encoder",
     "evaluating",
     "mlp",
     "rehearsing",

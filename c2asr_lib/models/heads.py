@@ -26,3 +26,9 @@ class Encoder(nn.Module):
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         features = self.backbone(images)
         return features.float(), self.projector(features).float()
+
+
+def contrastive_encoder(backbone: Trunk, hidden: int) -> Encoder:
+    """With the projector of MoCo v2 and SimCLR: two layers, no BatchNorm, and at most 128 outputs."""
+    dim = min(128, hidden)
+    return Encoder(backbone, nn.Sequential(nn.Linear(backbone.dim, hidden), nn.ReLU(), nn.Linear(hidden, dim)), dim)

@@ -4,6 +4,7 @@ from .barlow import BarlowTwins
 from .base import Objective, Output, Views
 from .byol import BYOL
 from .moco import MoCo
+from .simclr import SimCLR
 from .simsiam import SimSiam
 from .supervised import Supervised
 
@@ -11,6 +12,7 @@ OBJECTIVES: dict[str, type[Objective]] = {
     "simsiam": SimSiam,
     "byol": BYOL,
     "moco": MoCo,
+    "simclr": SimCLR,
     "barlow": BarlowTwins,
     "supervised": Supervised,
 }

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from ..config import Config
 from ..data import Batch, Spec
 from ..losses import info_nce_loss
-from ..models import Encoder, Trunk
+from ..models import Encoder, Trunk, contrastive_encoder
 from .base import Views
 from .momentum import MomentumObjective
 
@@ -25,8 +25,7 @@ class MoCo(MomentumObjective):
         self._staged: list[Tensor] = []
 
     def build_encoder(self, backbone: Trunk) -> Encoder:
-        hidden, dim = self.config.projector_dim, min(128, self.config.projector_dim)
-        return Encoder(backbone, nn.Sequential(nn.Linear(backbone.dim, hidden), nn.ReLU(), nn.Linear(hidden, dim)), dim)
+        return contrastive_encoder(backbone, self.config.projector_dim)
 
     def criterion(self, outputs: Views, views: Views, batch: Batch) -> Tensor:
         q1, q2, k1, k2 = (F.normalize(z, dim=1) for z in (*outputs, *self.keys(views)))

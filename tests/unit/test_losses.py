@@ -79,3 +79,9 @@ def test_barlow_twins_loss():
 
 def test_barlow_twins_loss_survives_constant_outputs():
     assert losses.barlow_twins_loss(torch.ones(4, 3), torch.ones(4, 3)).item() == 3
+
+
+def test_simclr_by_hand():
+    # Every view has cosine 1 with its partner and 0 with the other two, whatever its length.
+    z1, z2 = torch.tensor([[1.0, 0], [0, 2]]), torch.tensor([[3.0, 0], [0, 1]])
+    assert losses.simclr_loss(z1, z2, temperature=0.5).item() == pytest.approx(math.log(1 + 2 * math.exp(-2)))

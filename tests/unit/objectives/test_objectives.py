@@ -45,6 +45,7 @@ def matrices(*values):
         ("byol", 3_158_272, 2_109_696, 1_054_976),
         # 513·2048 + 2049·128;  129·2048 + 2·2048 + 2049·128
         ("moco", 1_312_896, 0, 530_560),
+        ("simclr", 1_312_896, 0, 530_560),
     ],
 )
 def test_head_sizes_at_the_papers_size(objective, projector, predictor, g):
@@ -226,6 +227,15 @@ def test_simsiam_agrees_with_lightly(lightly):
     z1, z2 = (simsiam.encoder(view)[1] for view in views)
     theirs = (criterion(z1.detach(), simsiam.predictor(z2)) + criterion(z2.detach(), simsiam.predictor(z1))) / 2
     assert_agree(simsiam(views, BATCH).loss, theirs, simsiam)
+
+
+def test_simclr_agrees_with_lightly(lightly):
+    simclr, views, criterion = build("simclr"), noise(), lightly.loss.NTXentLoss(temperature=0.2)
+    z1, z2 = (simclr.encoder(view)[1] for view in views)
+    torch.testing.assert_close(simclr(views, BATCH).loss, criterion(z1, z2))
+    predictor, (y1, y2) = nn.Linear(16, 16), torch.randn(2, 6, 16)
+    distilled = (criterion(predictor(z1), y1) + criterion(predictor(z2), y2)) / 2
+    torch.testing.assert_close(simclr.distillation(predictor, (z1, z2), (y1, y2)), distilled)
 
 
 def test_barlow_twins_agrees_with_lightly(lightly):
