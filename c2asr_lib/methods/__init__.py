@@ -13,18 +13,19 @@ Method: TypeAlias = "str | type[Learner]"
 # A new method is one line here. The command's help and the contract tests follow, and reports keep this order.
 # The classes are named as text, so that `c2asr --help` does not wait for PyTorch.
 _CLASSES = {
-    # The C²ASR paper's
+    # Under the C²ASR paper's protocol
     "finetune": "c2asr_lib.learner:Learner",
     "pnn": "c2asr_lib.methods.pnn:PNN",
     "si": "c2asr_lib.methods.si:SI",
     "agem": "c2asr_lib.methods.agem:AGEM",
     "gss": "c2asr_lib.methods.gss:GSS",
     "der": "c2asr_lib.methods.der:DER",
+    "rehearsal": "c2asr_lib.methods.rehearsal:Rehearsal",
     "lump": "c2asr_lib.methods.lump:LUMP",
     "cassle": "c2asr_lib.methods.cassle:CaSSLe",
     "c2asr": "c2asr_lib.methods.c2asr:C2ASR",
     "multitask": "c2asr_lib.methods.multitask:Multitask",
-    # The DualNet paper's
+    # Under the DualNet paper's
     "er": "c2asr_lib.methods.er:ER",
     "derpp": "c2asr_lib.methods.derpp:DERPlusPlus",
     "ctn": "c2asr_lib.methods.ctn:CTN",

@@ -40,9 +40,9 @@ class Rehearse(cl.Learner):
 
 
 # These tables are written out, so that they check what the classes declare and do not mirror it.
-TWO_VIEWS, LABELS = ("simsiam", "byol", "moco", "barlow"), ("supervised",)
+TWO_VIEWS, LABELS = ("simsiam", "byol", "moco", "simclr", "barlow"), ("supervised",)
 KNOWN = {
-    **dict.fromkeys(("finetune", "multitask", "si", "der", "pnn", "Rehearse"), TWO_VIEWS + LABELS),
+    **dict.fromkeys(("finetune", "multitask", "si", "der", "pnn", "rehearsal", "Rehearse"), TWO_VIEWS + LABELS),
     **dict.fromkeys(("c2asr", "lump", "cassle"), TWO_VIEWS),
     **dict.fromkeys(("agem", "gss", "dualnet", "er", "derpp", "ctn", "offline"), LABELS),
 }
@@ -58,7 +58,7 @@ FREEZES = ("c2asr", "cassle", "pnn")
 # The smallest memory that holds anything: one image, or one for each task (and for each of CTN's two rings).
 LEAST_MEMORY = {
     **dict.fromkeys(("lump", "der", "gss", "Rehearse"), 1),
-    **dict.fromkeys(("c2asr", "agem", "dualnet", "er", "derpp"), 3),
+    **dict.fromkeys(("c2asr", "rehearsal", "agem", "dualnet", "er", "derpp"), 3),
     "ctn": 6,
 }
 UPDATES_PER_BATCH = {"dualnet": 2, "er": 2, "derpp": 2, "ctn": 4}
@@ -83,6 +83,7 @@ SOME = [
     *((name, "simsiam") for name in ("c2asr", "der", "multitask")),
     *((name, "byol") for name in ("pnn", "lump", "finetune")),
     *((name, "moco") for name in ("c2asr", "cassle", "Rehearse")),
+    *((name, "simclr") for name in ("rehearsal", "cassle")),
     *((name, "barlow") for name in ("cassle", "si")),
 ]
 
@@ -288,7 +289,7 @@ def test_awkward_batches_train_with_the_least_memory(name, objective, batch_size
 
 @pytest.mark.parametrize("name", LEAST_MEMORY)
 def test_no_memory_at_all_trains_or_is_refused_with_the_least_size(name):
-    if name in ("c2asr", "agem", "ctn"):
+    if name in ("c2asr", "rehearsal", "agem", "ctn"):
         with pytest.raises(cl.KitError, match=f"memory_size=0 .* at least {LEAST_MEMORY[name]}"):
             run(name, ACCEPTS[name][0], memory_size=0)
     else:

@@ -1,0 +1,43 @@
+"""Plain rehearsal: stored images, chosen at random, join the batch. It is neither paper's method, but a control.
+
+L = L_task(the current batch ∪ a batch drawn from memory)
+"""
+
+import torch
+from pydantic import Field
+
+from ..buffers import ASRMemory
+from ..buffers.memory import check_capacity
+from ..config import Config
+from ..data import Batch, Spec, split_classes
+from ..learner import Learner, Terms
+
+
+class Rehearsal(Learner):
+    class Settings(Learner.Settings):
+        replay_size: int | None = Field(None, ge=1)  # None: the batch size
+
+    @classmethod
+    def check(cls, config: Config) -> None:
+        check_capacity(config.memory_size, len(split_classes(config)))
+
+    def __init__(self, config: Config, spec: Spec) -> None:
+        super().__init__(config, spec)
+        self.memory = ASRMemory(config.memory_size, spec)
+        self.replay_size = self.settings.replay_size or config.batch_size
+
+    def cost_in_epochs(self) -> float:
+        replayed = min(self.replay_size, self.config.memory_size) / self.config.batch_size
+        return self.config.epochs * (1 + replayed * (1 - 1 / self.spec.tasks))  # the first task replays nothing
+
+    def loss(self, batch: Batch, progress: float) -> Terms:
+        objective = self.objective
+        views = objective.views(batch)  # drawn first, so that they are the views that every other method meets
+        if len(old := self.memory.sample(self.replay_size)):
+            views = tuple(torch.cat(pair) for pair in zip(views, objective.views(old), strict=True))
+            batch = Batch.cat([batch, old])
+        return {objective.term: objective(views, batch).loss}
+
+    def end_task(self, t: int, data: Batch) -> None:
+        # Under random scores, C²ASR's buffer keeps an equal share of each task, chosen at random.
+        self.memory.add(data.with_task(t).with_extra(score=torch.rand(len(data))))
