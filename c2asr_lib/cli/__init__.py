@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import Interrupted, KitError
-from . import benchmark, grading, lessons, own_data, reporting, sweeping, training
+from . import bench, grading, lessons, own_data, reporting, sweeping, training
 
 # In the order of the help.
 DECLARATIONS = (
@@ -22,7 +22,7 @@ DECLARATIONS = (
     reporting.declare_evaluate,
     reporting.declare_table,
     reporting.declare_report,
-    benchmark.declare_bench,
+    bench.declare_bench,
 )
 
 

@@ -10,14 +10,14 @@ from ..methods import METHODS
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 # Written out, because the registries import PyTorch. A test keeps them complete.
-OBJECTIVES = "simsiam, byol, moco, simclr, barlow or supervised"
-DATASETS = (
+OBJECTIVE_HELP = "simsiam, byol, moco, simclr, barlow or supervised"
+DATASET_HELP = (
     "digits_fashion, cifar10, cifar100, tinyimagenet, mnist, fashion_mnist, svhn, miniimagenet or core50, "
     "or the path of your own folder of class folders or CSV file"
 )
-PRESETS = "lesson (the default, and the quickest), laptop (larger, but still for a CPU) or paper (for CUDA)"
-DEVICES = "auto, cpu, cuda, cuda:N or mps"
-DATA_DIR = "where the dataset is; default: download it if possible"
+PRESET_HELP = "lesson (the default, and the quickest), laptop (larger, but still for a CPU) or paper (for CUDA)"
+DEVICE_HELP = "auto, cpu, cuda, cuda:N or mps"
+DATA_DIR_HELP = "where the dataset is; default: download it if possible"
 
 
 # Keys with a flag of their own. `--set` reaches them too.
@@ -48,11 +48,11 @@ def add_set_flag(command: argparse.ArgumentParser, example: str) -> None:
 
 def add_run_flags(command: argparse.ArgumentParser) -> None:
     command.add_argument("--method", required=True, help=f"one of {', '.join(METHODS)}")
-    command.add_argument("--preset", help=PRESETS)
-    command.add_argument("--objective", help=f"{OBJECTIVES}; default: the preset's")
-    command.add_argument("--dataset", metavar="NAME|PATH", help=f"{DATASETS}; default: the preset's")
-    command.add_argument("--data-dir", metavar="DIR", help=DATA_DIR)
-    command.add_argument("--device", help=f"{DEVICES}; default: the preset's")
+    command.add_argument("--preset", help=PRESET_HELP)
+    command.add_argument("--objective", help=f"{OBJECTIVE_HELP}; default: the preset's")
+    command.add_argument("--dataset", metavar="NAME|PATH", help=f"{DATASET_HELP}; default: the preset's")
+    command.add_argument("--data-dir", metavar="DIR", help=DATA_DIR_HELP)
+    command.add_argument("--device", help=f"{DEVICE_HELP}; default: the preset's")
 
 
 def parse_settings(pairs: list[str], flag: str = "--set") -> dict[str, str]:

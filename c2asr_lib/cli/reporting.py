@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from ..errors import KitError, notice
 from .arguments import (
-    DATA_DIR,
-    DATASETS,
-    DEVICES,
-    PRESETS,
+    DATA_DIR_HELP,
+    DATASET_HELP,
+    DEVICE_HELP,
+    PRESET_HELP,
     Commands,
     add_command,
     add_parser,
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from ..studies.jobs import Job
     from ..studies.report.content import Report
 
-_TABLES = (
+_TABLE_HELP = (
     "the C²ASR paper's c2asr-1, c2asr-2, c2asr-3 or c2asr-4, the DualNet supplement's dualnet-2 or dualnet-3, "
     "or DualNet's comparisons dualnet-online or dualnet-semi"
 )
@@ -32,9 +32,9 @@ _TABLES = (
 def declare_evaluate(commands: Commands) -> None:
     command = add_parser(commands, "evaluate", "Score a finished run's encoder on another dataset.")
     command.add_argument("run_dir", type=Path, metavar="RUN_DIR", help="the run's folder; the scores go there too")
-    command.add_argument("--dataset", required=True, metavar="NAME", help=DATASETS)
-    command.add_argument("--data-dir", metavar="DIR", help=DATA_DIR)
-    command.add_argument("--device", default="auto", help=f"{DEVICES}; default: auto")
+    command.add_argument("--dataset", required=True, metavar="NAME", help=DATASET_HELP)
+    command.add_argument("--data-dir", metavar="DIR", help=DATA_DIR_HELP)
+    command.add_argument("--device", default="auto", help=f"{DEVICE_HELP}; default: auto")
     command.add_argument("--no-probe", action="store_true", help="score by kNN only, without the linear probe")
     command.set_defaults(handler=evaluate)
 
@@ -53,12 +53,12 @@ def declare_table(commands: Commands) -> None:
     command = add_command(
         commands, "table", "Reproduce one of the papers' tables.", out="the folder for its runs and report"
     )
-    command.add_argument("name", metavar="NAME", help=_TABLES)
-    command.add_argument("--preset", help=PRESETS)
+    command.add_argument("name", metavar="NAME", help=_TABLE_HELP)
+    command.add_argument("--preset", help=PRESET_HELP)
     command.add_argument("--seeds", metavar="A,B,C", help="the trials; default: as many as the paper has, from 10 up")
     command.add_argument("--dataset", metavar="NAME", help="default: the preset's, or at paper all of the table's")
     command.add_argument("--data-dir", metavar="DIR", help="where the datasets are; default: download them if possible")
-    command.add_argument("--device", help=f"{DEVICES}; default: the preset's")
+    command.add_argument("--device", help=f"{DEVICE_HELP}; default: the preset's")
     command.add_argument("--dry-run", action="store_true", help="check the settings and list the runs")
     command.set_defaults(handler=table)
 

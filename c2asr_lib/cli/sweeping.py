@@ -3,7 +3,7 @@
 import argparse
 
 from ..errors import KitError
-from .arguments import PRESETS, Commands, add_command, parse_settings, say
+from .arguments import PRESET_HELP, Commands, add_command, parse_settings, say
 from .reporting import list_jobs, publish
 
 
@@ -12,7 +12,7 @@ def declare_sweep(commands: Commands) -> None:
         commands, "sweep", "Run a grid of settings, here or on Slurm.", out="the folder for its runs, logs and report"
     )
     command.add_argument("file", metavar="FILE", help="a YAML file, as in docs/clusters.md, or the name of a table")
-    command.add_argument("--preset", help=PRESETS)
+    command.add_argument("--preset", help=PRESET_HELP)
     command.add_argument("--data-dir", metavar="DIR", help="where the datasets are; default: download them if possible")
     command.add_argument("--jobs", metavar="N", help="runs at a time; default: one per core or GPU, or on Slurm all")
     command.add_argument("--threads", metavar="N", help="threads per run; default: as before, or the cores shared out")

@@ -21,7 +21,7 @@ from ..learner import Grid, Terms
 from ..models import Backbone, Controller, spatial_mean
 from ..objectives.base import backbone_shape
 from ..online import SoftLabelLearner
-from ..online.protocol import PAPER_RATES
+from ..online.base import PAPER_RATES
 
 
 def semantic_slots(config: Config) -> int:

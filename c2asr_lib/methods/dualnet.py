@@ -18,7 +18,7 @@ from ..learner import Grid, Terms
 from ..models import FastSlow
 from ..objectives.base import backbone_shape
 from ..online import SlowLearning, SlowSettings, SoftLabelLearner
-from ..online.protocol import PAPER_RATES, is_labelled
+from ..online.base import PAPER_RATES, is_labelled
 
 
 class DualNet(SoftLabelLearner):

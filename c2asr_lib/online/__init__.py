@@ -1,6 +1,6 @@
 """The DualNet paper's protocol, and the parts that its methods share."""
 
-from .protocol import OnlineLearner
+from .base import OnlineLearner
 from .replay import ReplayLearner, SoftLabelLearner
 from .slow import SlowLearning, SlowSettings
 

@@ -14,7 +14,7 @@ from ..data import Batch, Spec, find_dataset, split_classes
 from ..learner import Grid, Terms
 from ..losses import soft_label_loss
 from ..models import evaluating, rehearsing
-from .protocol import OnlineLearner, has_large_batches
+from .base import OnlineLearner, has_large_batches
 
 _SLOTS_PER_TASK, _SLOTS_PER_CLASS = 50, 100
 _LESSON_SLOTS_PER_CLASS = 40  # a fifth of the stream, as on miniImageNet

@@ -13,7 +13,7 @@ from ..data import Batch, Spec
 from ..learner import Terms
 from ..losses import barlow_twins_loss
 from ..models import FastSlow, Trunk
-from .protocol import strong_view
+from .base import strong_view
 
 _PROJECTOR_HIDDEN = 256
 

@@ -14,7 +14,7 @@ from ..evaluation.scorers import extract
 from ..learner import Learner
 from ..methods import Method, find_method
 from ..models import evaluating
-from ..online.protocol import strong_view
+from ..online.base import strong_view
 from ..store.result import Result, summary_table
 from ..support.files import writable_folder, write_atomically
 from ..training.loop import build_learner

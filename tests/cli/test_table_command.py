@@ -82,7 +82,7 @@ def test_each_table_expands_at_each_preset(name, small, paper):
     assert [len(runs) for runs in plans.values()] == [small, small, paper]
     used = {data for run in plans["lesson"] for data in (run.config.dataset, *(t.dataset for t in run.targets))}
     assert used == {"digits_fashion"}
-    assert name in reporting._TABLES
+    assert name in reporting._TABLE_HELP
 
 
 def test_a_change_reaches_the_rows_that_leave_it_open():

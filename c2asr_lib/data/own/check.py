@@ -7,7 +7,7 @@ from ...config import Config, read_groups
 from ...errors import KitError
 from ...support.text import printable
 from ..stream import split_classes
-from .survey import Survey, survey_of
+from .splitting import Survey, survey_of
 
 
 @dataclass(frozen=True)

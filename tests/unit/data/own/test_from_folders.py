@@ -13,7 +13,7 @@ from own_images import ANIMALS, config_for, contents, counts, levels, stream_of,
 from c2asr_lib import Config, KitError
 from c2asr_lib.data import split_classes
 from c2asr_lib.data.own import outline
-from c2asr_lib.data.own.survey import held_out
+from c2asr_lib.data.own.splitting import held_out
 from c2asr_lib.training.resolve import configure
 
 PAIR = {"ant": 2, "bee": 2}

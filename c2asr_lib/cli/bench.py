@@ -6,13 +6,13 @@ import sys
 
 from ..errors import KitError, look_up
 from ..studies.bench.cases import CASES
-from .arguments import DEVICES, Commands, add_parser
+from .arguments import DEVICE_HELP, Commands, add_parser
 
 
 def declare_bench(commands: Commands) -> None:
     command = add_parser(commands, "bench", "Time the kit's steps beside the usual PyTorch loop.")
     command.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(CASES)}; default: all")
-    command.add_argument("--device", default="cpu", help=f"{DEVICES}; default cpu")
+    command.add_argument("--device", default="cpu", help=f"{DEVICE_HELP}; default cpu")
     command.add_argument("--json", action="store_true", help="print every measurement as JSON, in place of the table")
     command.set_defaults(handler=bench)
 
