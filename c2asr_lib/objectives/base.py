@@ -73,3 +73,21 @@ class Objective(nn.Module):
 
     def after_step(self, progress: float) -> None:
         """Called after each optimiser step, for state that gradients do not update."""
+
+
+class SymmetricObjective(Objective):
+    """Its loss compares two batches of projections, with no predictor and no target. A subclass writes `compare`."""
+
+    def compare(self, z1: Tensor, z2: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def criterion(self, outputs: Views, views: Views, batch: Batch) -> Tensor:
+        return self._compare_in_fp32(*outputs)
+
+    def distillation(self, predictor: nn.Module, outputs: Views, targets: Views) -> Tensor:
+        losses = [self._compare_in_fp32(predictor(z).float(), y) for z, y in zip(outputs, targets, strict=True)]
+        return torch.stack(losses).mean()
+
+    def _compare_in_fp32(self, z1: Tensor, z2: Tensor) -> Tensor:
+        with torch.autocast(z1.device.type, enabled=False):  # bf16 cannot tell 0.998 from 1
+            return self.compare(z1, z2)
