@@ -1,4 +1,4 @@
-"""The two scorers, a kNN vote and the learner's own classifier, and what a run measures with them."""
+"""Scoring a learner on tasks, by kNN on its features or by its own classifier, and the controls beside it."""
 
 import math
 from collections.abc import Callable
