@@ -2,13 +2,14 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_serializer, field_validator
 
 from .errors import KitError, unknown
+from .support.given import Given
 
 T = TypeVar("T")
 _IN_PROTOCOL = object()
@@ -66,15 +67,19 @@ class Config(Checked):
 
     # The stream
     dataset: InProtocol[str] = "cifar10"
+    scenario: InProtocol[Literal["class", "domain", "data"]] = "class"
     tasks: InProtocol[int | None] = Field(None, ge=1)
+    task_order: InProtocol[str | None] = None
     task_groups: InProtocol[str | None] = None  # kept as text, so that it can be compared and shown; see `read_groups`
     stop_after: InProtocol[int | None] = Field(None, ge=1)
     class_order_seed: InProtocol[int | None] = Field(None, ge=0, lt=2**32)
     train_per_class: InProtocol[int | None] = Field(None, ge=1)
+    train_per_task: InProtocol[int | None] = Field(None, ge=2)
     test_per_class: InProtocol[int | None] = Field(None, ge=1)
     valid_per_class: InProtocol[int] = Field(500, ge=1)
     test_fraction: InProtocol[float] = Field(0.2, gt=0, lt=1)
     skip_bad_files: InProtocol[bool] = False
+    pixel_range: InProtocol[str | None] = None
     evaluate_on: InProtocol[Literal["test", "valid"]] = "test"
     displacement: InProtocol[float] = Field(0.0, ge=0, le=2)
     setting: InProtocol[Literal["task_aware", "task_free"]] = "task_aware"
@@ -117,11 +122,17 @@ class Config(Checked):
     # The method's own settings, checked by its `Settings` class
     settings: dict[str, Any] = Field(default_factory=dict)
 
-    @field_validator("dataset", mode="before")
+    @field_validator("dataset", "backbone", mode="wrap")
     @classmethod
-    def _path_as_text(cls, value: Any) -> Any:
-        """Absolute, because Path("./cifar10") would otherwise turn into the benchmark's name."""
-        return full_path(value) if isinstance(value, os.PathLike) else value
+    def _as_text(cls, value: Any, check: Callable[[Any], str]) -> str:
+        """A path becomes absolute, because Path("./cifar10") would otherwise turn into the benchmark's name."""
+        if isinstance(value, Given):
+            return value
+        return check(full_path(value) if isinstance(value, os.PathLike) else value)
+
+    @field_serializer("dataset", "backbone")
+    def _without_the_object(self, value: str) -> str:
+        return str(value)
 
     @field_validator("task_groups", mode="before")
     @classmethod

@@ -100,6 +100,8 @@ class Spec:
     task_classes: tuple[tuple[int, ...], ...]
     mean: tuple[float, ...]  # per channel, for normalising
     std: tuple[float, ...]
+    task_names: tuple[str, ...] = ()  # empty if the tasks have only their numbers
+    pixel_range: str | None = None  # the setting that reads later images as these were read
 
     @property
     def tasks(self) -> int:

@@ -23,9 +23,19 @@ _EARLY_STOPPING_SHARE = 0.1
 @dataclass(frozen=True)
 class Task:
     classes: tuple[int, ...]
-    train: Batch  # trained on, and the kNN bank
+    train: Batch  # what is trained on; some or all of it may be unlabelled
     test: Batch  # what is scored: test images, or validation images under `evaluate_on="valid"`
     valid: Batch | None = None  # held out of `train` for early stopping, if `patience` is set
+    labelled: Batch | None = None  # the training images that have labels, if any of `train` has none
+
+    @property
+    def bank(self) -> Batch:
+        """The images that vote in kNN."""
+        return self.train if self.labelled is None else self.labelled
+
+    @property
+    def is_scored(self) -> bool:
+        return len(self.test) > 0
 
 
 @dataclass(frozen=True)
