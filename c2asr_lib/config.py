@@ -146,6 +146,19 @@ class Config(Checked):
             content, default_flow_style=True, allow_unicode=True, sort_keys=False, width=math.inf
         ).strip()
 
+    @field_validator("task_order", mode="before")
+    @classmethod
+    def _order_as_text(cls, value: Any) -> str | None:
+        if value is None or (isinstance(value, str) and value.lower() in ("none", "null")):
+            return None
+        names = value.split(",") if isinstance(value, str) else value if isinstance(value, list | tuple) else [value]
+        words = [str(name).strip() if type(name) in (str, int) else "" for name in names]
+        if not words or not all(word and "," not in word for word in words):
+            raise ValueError("give the tasks' names with commas between them, as in photo,sketch")
+        if len(set(words)) < len(words):
+            raise ValueError(f"it names {max(words, key=words.count)!r} more than once")
+        return ",".join(words)
+
     def flat(self) -> dict[str, Any]:
         """Every key with its value, the method's own among them."""
         return self.model_dump(exclude={"settings"}) | self.settings

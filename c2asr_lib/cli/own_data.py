@@ -53,5 +53,5 @@ def _draw_sheet(survey: "Survey", path: Path) -> None:
     from ..plots.images import contact_sheet
 
     picture = io.BytesIO()
-    contact_sheet(survey.array, survey.rows).savefig(picture, format=path.suffix[1:].lower(), bbox_inches="tight")
+    contact_sheet(survey.array, survey.rows[""]).savefig(picture, format=path.suffix[1:].lower(), bbox_inches="tight")
     write_atomically(path, picture.getvalue())

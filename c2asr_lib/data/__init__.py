@@ -3,7 +3,8 @@
 from .augment import Augment, mixup
 from .batch import UNLABELLED, Batch, Spec
 from .catalogue import DATASETS, find_dataset, locate_dataset
-from .stream import Stream, Task, batch_rows, batches_per_epoch, load_stream, split_classes
+from .scenarios import load_stream, split_classes
+from .stream import Stream, Task, batch_rows, batches_per_epoch
 
 __all__ = [
     "DATASETS",

@@ -1,8 +1,8 @@
 """The datasets that the kit knows by name, and the way to a user's own."""
 
 import os
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -25,6 +25,7 @@ class Dataset:
     displaceable: bool = False  # objects on a black ground, which can be moved without leaving a trace
     validation: "Dataset | None" = None  # a stream of its own to tune on; its `test` split is what tuning scores
     uneven: bool = False  # a user's: `per_class` is the median class's, and a smaller class gives what it has
+    domains: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # the tasks that it names, with their classes
 
 
 _CIFAR_STATISTICS = (0.4914, 0.4822, 0.4465), (0.2470, 0.2435, 0.2615)
@@ -85,14 +86,16 @@ def find_dataset(config: Config) -> Dataset:
 
 
 def _own_dataset(config: Config) -> Dataset:
-    classes, splits, typical = own.outline_of(Path(config.dataset))
+    classes, tasks, splits, typical = own.outline_of(Path(config.dataset), own.reading_for(config))
+    labels = {name: label for label, name in enumerate(classes)}
     dataset = Dataset(
         partial(own.read_splits, config, classes, "test"),
         tuple(map(printable, classes)),  # lessons print them
-        min(_OWN_TASKS, len(classes) // 2),
+        {"class": min(_OWN_TASKS, len(classes) // 2), "domain": len(tasks), "data": _OWN_TASKS}[config.scenario],
         typical if "test" in splits else round(typical * (1 - config.test_fraction)),
         *_CIFAR_STATISTICS,
         uneven=True,
+        domains={printable(task): tuple(labels[name] for name in names) for task, names in tasks.items() if task},
     )
     if "valid" not in splits:
         return dataset

@@ -51,7 +51,7 @@ def contact_sheet(array: np.ndarray, classes: Mapping[str, Mapping[str, Sequence
             rows = classes[name][split]
             shown = min(len(rows), _SHEET_COLUMNS[split])
             for place in range(shown):
-                strip[:side, start + place, :side] = array[rows[place * len(rows) // shown]]
+                strip[:side, start + place, :side] = array[np.array([rows[place * len(rows) // shown]])][0]
 
     labels = [literal(name.replace("\n", r"\n"), _SHEET_NAME_LENGTH) for name in names]
     figure, (axis,) = panels(1, (0.66 * columns + 0.11 * max(map(len, labels)) + 0.3, 0.66 * len(names) + 0.7))

@@ -106,7 +106,7 @@ def describe(evaluation: Evaluation) -> str:
 
 def _dataset_of(target: Target, config: Config) -> Dataset:
     """A user's images are read with the run's own test_fraction, skip_bad_files and image_size."""
-    return whole_dataset(config.model_copy(update={"dataset": target.dataset}))
+    return whole_dataset(config.model_copy(update={"dataset": target.dataset, "scenario": "class"}))
 
 
 def _normalising_for(dataset: Dataset, encoder: ImageEncoder) -> ImageEncoder:

@@ -75,9 +75,9 @@ def _fit_preset(preset: Values, config: Config) -> dict[str, Any]:
     dataset = find_dataset(config)
     defaults: dict[str, Any] = {} if dataset.displaceable else {"displacement": 0.0}
     valid_per_class = preset.get("valid_per_class", Config.model_fields["valid_per_class"].default)
-    if not dataset.uneven and valid_per_class > dataset.per_class / 2:
+    if config.scenario == "class" and not dataset.uneven and valid_per_class > dataset.per_class / 2:
         defaults["valid_per_class"] = dataset.per_class // 10
-    if dataset.uneven and config.evaluate_on == "valid":
+    if config.scenario == "class" and dataset.uneven and config.evaluate_on == "valid":
         defaults["valid_per_class"] = max(1, min(valid_per_class, dataset.per_class // 5))
     if (config.preset, config.dataset) == ("paper", "tinyimagenet"):
         defaults["memory_size"] = 256
@@ -91,7 +91,9 @@ def _fit_cap(config: Config, *layers: Values) -> int | None:
     dataset = find_dataset(config)
     room = dataset.per_class - (config.valid_per_class if config.evaluate_on == "valid" else 0)
     caps = (layer["train_per_class"] for layer in layers if "train_per_class" in layer)
-    return next((cap for cap in caps if cap is None or cap <= room or dataset.uneven), None)
+    return next(
+        (cap for cap in caps if cap is None or cap <= room or dataset.uneven or config.scenario != "class"), None
+    )
 
 
 def _check_pairing(config: Config, learner: type[Learner]) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from ...config import Config, read_groups
 from ...errors import KitError
 from ...support.text import printable
-from ..stream import split_classes
+from ..scenarios import split_classes
 from .splitting import Survey, survey_of
 
 
@@ -18,7 +18,7 @@ class DatasetCheck:
     tasks: list[list[int]] = field(default_factory=list)
 
     def as_dict(self) -> dict[str, Any]:
-        rows = self.survey.rows if self.survey else {}
+        rows = self.survey.rows[""] if self.survey else {}
         classes = {name: {split: len(splits[split]) for split in ("train", "test")} for name, splits in rows.items()}
         return {"classes": classes, "problems": self.problems}
 
@@ -34,14 +34,14 @@ class DatasetCheck:
         return "\n\n".join("\n".join(map(printable, lines)) for lines in parts if lines)
 
     def _counts(self, survey: Survey) -> list[str]:
-        splits = ["train", *survey.splits & {"valid"}, "test"]
+        splits = ["train", *survey.listing.splits[""] & {"valid"}, "test"]
         lines = ["".join(f"{split:>9}" for split in splits) + "  class"]
-        for name, rows in survey.rows.items():  # the name comes last, as its width on a terminal is unknown
+        for name, rows in survey.rows[""].items():  # the name comes last, as its width on a terminal is unknown
             lines.append("".join(f"{len(rows[split]):>9,}" for split in splits) + f"  {name}")
         return lines
 
     def _tasks(self, survey: Survey) -> list[str]:
-        classes, groups = list(survey.rows), self.config.task_groups
+        classes, groups = list(survey.rows[""]), self.config.task_groups
         names = read_groups(groups) if groups else range(1, len(self.tasks) + 1)
         lines = [
             f"Task {name}: {', '.join(classes[label] for label in task)}"
@@ -50,13 +50,13 @@ class DatasetCheck:
         return lines + ["With one task, nothing can be forgotten. Two tasks need four classes."] * (len(lines) == 1)
 
     def _remarks(self, survey: Survey) -> list[str]:
-        if "test" not in survey.splits:
+        if "test" not in survey.listing.splits[""]:
             split = f"There is no test split, so {100 * self.config.test_fraction:g}% of each class is held out."
-        elif "valid" in survey.splits:
+        elif "valid" in survey.listing.splits[""]:
             split = "The splits are your own. The validation images are scored only when tuning."
         else:
             split = "The split is your own."
-        return [split, *survey.notes, *survey.remarks]
+        return [split, *survey.notes, *survey.listing.remarks]
 
 
 def examine(config: Config) -> DatasetCheck:

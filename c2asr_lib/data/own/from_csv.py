@@ -43,8 +43,8 @@ def list_csv(file: Path) -> Listing:
             listing.bad_files.append(f"{first.name}: it is listed {ways}")
     if repeated := [lines[0][1].name for lines in mentions.values() if len(lines) > 1]:
         listing.remarks.append(f"Listed more than once, and used at most once: {some_of(repeated)}.")
-    listing.classes = list({entry.label for entry in listing.entries})
-    listing.splits = {entry.split for entry in listing.entries}
+    listing.classes[""] = list({entry.label for entry in listing.entries})
+    listing.splits[""] = {entry.split for entry in listing.entries}
     listing.problems += _problems_with(listing, file)
     return listing
 
@@ -86,11 +86,11 @@ def _problems_with(listing: Listing, file: Path) -> list[str]:
         first = f" The first is {listing.bad_files[0]}." if listing.bad_files else ""
         listing.bad_files.clear()  # the rows share one cause, which thousands of lines would bury
         return [f"No row of {file} can be used.{first} A path must have its extension, and start from {file.parent}."]
-    if "train" not in listing.splits:
+    if "train" not in listing.splits[""]:
         return [f"No row of {file} has the split train. Add some, or remove that column."]
-    if len(listing.classes) < 2:
-        return [f"Every usable row of {file} has the label {listing.classes[0]!r}. It needs at least two classes."]
-    if len(listing.classes) == len(listing.entries):
+    if len(listing.class_names) < 2:
+        return [f"Every usable row of {file} has the label {listing.class_names[0]!r}. It needs at least two classes."]
+    if len(listing.class_names) == len(listing.entries):
         return [
             f"Each of the {counted(len(listing.entries), 'image')} in {file} has a label of its own. Check the labels."
         ]

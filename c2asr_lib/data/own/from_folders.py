@@ -1,4 +1,4 @@
-"""Listing a folder of class folders, which may lie inside train/, val/ and test/."""
+"""Listing a folder of class folders or of task folders, which may lie inside train/, val/ and test/."""
 
 import os
 import re
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...support.text import counted, some_of
-from .listing import SPLITS, Entry, Listing, composed, is_hidden, is_picture
+from .listing import NO_LABEL, SPLITS, Entry, Listing, Reading, composed, is_hidden, is_picture
 
 _NEEDED = "It needs a folder of images for each of at least two classes"
 
@@ -20,28 +20,31 @@ class _Folder(NamedTuple):
     others: list[str]
 
 
-def list_folder(root: Path) -> Listing:
-    return _Walk(root).listing
+def list_folder(root: Path, reading: Reading) -> Listing:
+    return _Walk(root, reading).listing
 
 
 class _Walk:
-    def __init__(self, root: Path) -> None:
-        self.root, self.listing = root, Listing()
+    def __init__(self, root: Path, reading: Reading) -> None:
+        self.root, self.listing = root, Listing(reading)
         self.loose: list[str] = []
         self.not_pictures: list[str] = []
         self.opened: dict[Path, _Folder] = {}
 
         top = self.open(root)
         homes = self.split_folders(top)
-        for split, home in (homes or {"train": top}).items():
-            self.add_classes(home, split)
-        if homes:
-            self.loose += [self.name_of(root / name) for name in top.pictures]
+        if reading.kind == "classes":
+            self.add_splits(top, homes, "")
+        elif reading.kind == "tasks" and homes.get("train", top).folders:
+            self.add_tasks(top, homes)
+        else:
+            self.listing.choose_tasks([composed(root.name)])
+            for task in self.listing.tasks:
+                self.add_splits(top, homes, task)
         if self.loose:
-            self.listing.notes.append(
-                f"Outside any class folder, and so not used: {counted(len(self.loose), 'image')}."
-            )
-            self.listing.remarks.append(f"The images outside any class folder are {some_of(self.loose)}.")
+            where = f"any {'class' if self.listing.needs_labels else 'task'} folder"
+            self.listing.notes.append(f"Outside {where}, and so not used: {counted(len(self.loose), 'image')}.")
+            self.listing.remarks.append(f"The images outside {where} are {some_of(self.loose)}.")
         if self.not_pictures:
             self.listing.remarks.append(f"Passed over, as they are not named as images: {some_of(self.not_pictures)}.")
 
@@ -106,11 +109,42 @@ class _Walk:
             self.listing.remarks.append(f"The folders beside the splits are {some_of(spare)}.")
         return homes
 
-    def add_classes(self, home: _Folder, split: str) -> None:
-        self.listing.splits.add(split)
-        if len(home.folders) < (2 if split == "train" else 1):
+    def add_tasks(self, top: _Folder, homes: dict[str, _Folder]) -> None:
+        """The splits may lie round the tasks, as `homes` does, or inside each task."""
+        places: dict[str, list[tuple[str, Path]]] = {}
+        for split, home in (homes or {"train": top}).items():
+            for path in home.folders:
+                places.setdefault(composed(path.name), []).append((split, path))
+        self.loose += [self.name_of(home.path / name) for home in (*homes.values(), top) for name in home.pictures]
+        self.listing.choose_tasks(places)
+        for task in self.listing.tasks:
+            for split, path in places[task]:
+                folder = self.open(path)
+                self.add_splits(folder, {split: folder} if homes else self.split_folders(folder), task)
+
+    def add_splits(self, top: _Folder, homes: dict[str, _Folder], task: str) -> None:
+        homes = homes or {"train": top}
+        for split, home in homes.items():
+            self.add_classes(home, split, task)
+        if top not in homes.values():
+            self.add_unlabelled(top, "train", task)
+
+    def add_unlabelled(self, folder: _Folder, split: str, task: str) -> None:
+        if self.listing.needs_labels:
+            self.loose += [self.name_of(folder.path / name) for name in folder.pictures]
+        else:
+            self.add_pictures(folder, NO_LABEL, split, task)
+            self.not_pictures += [self.name_of(folder.path / name) for name in folder.others]
+
+    def add_pictures(self, folder: _Folder, label: str, split: str, task: str) -> None:
+        start, place = f"{self.name_of(folder.path)}/".removeprefix("./"), f"{folder.path}{os.sep}"
+        self.listing.entries += [Entry(start + composed(p), place + p, label, split, task) for p in folder.pictures]
+
+    def add_classes(self, home: _Folder, split: str, task: str) -> None:
+        self.listing.splits[task].add(split)
+        if self.listing.needs_labels and len(home.folders) < (2 if split == "train" else 1):
             self.listing.problems.append(self.too_few_classes(home, split))
-        self.loose += [self.name_of(home.path / name) for name in home.pictures]
+        self.add_unlabelled(home, split, task)
         siblings = {path.name for path in home.folders}
         for path in home.folders:
             label, inner = composed(path.name), {folder.name for folder in self.open(path).folders}
@@ -123,12 +157,9 @@ class _Walk:
                 self.listing.problems.append(
                     f"{path} holds classes, but lies among them. Move the other class folders into a folder 'train'."
                 )
-            self.listing.classes.append(label)
+            self.listing.classes[task].append(label)
             for folder in self.pictures_below(path, self.not_pictures):
-                name, place = self.name_of(folder.path), f"{folder.path}{os.sep}"
-                self.listing.entries += [
-                    Entry(f"{name}/{composed(p)}", place + p, label, split) for p in folder.pictures
-                ]
+                self.add_pictures(folder, label, split, task)
 
     def pictures_below(self, start: Path, others: list[str] | None = None) -> list[_Folder]:
         """The folders that hold pictures, each once. Other files' names are added to `others`, if it is given."""

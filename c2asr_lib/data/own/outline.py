@@ -7,11 +7,12 @@ from pathlib import Path
 from statistics import median_low
 from typing import NamedTuple
 
+from ...config import Config
 from ...errors import KitError
 from ...support.text import printable
 from .from_csv import list_csv
 from .from_folders import list_folder
-from .listing import Listing, is_picture, stamp_of
+from .listing import Listing, Reading, is_picture, stamp_of
 
 _ADVICE = {
     (".xlsx", ".xlsm", ".xls", ".ods", ".numbers"): "a spreadsheet. Save it as CSV UTF-8, and give that file",
@@ -24,32 +25,38 @@ class Outline(NamedTuple):
     """What a run's settings need to know about the dataset."""
 
     classes: tuple[str, ...]
-    splits: frozenset[str]
+    tasks: dict[str, tuple[str, ...]]  # each with its own classes
+    splits: frozenset[str]  # those that any task has
     typical: int  # the median class's number of files, not counting a test or validation split
 
 
-_remembered: dict[Path, tuple[Outline, dict[str, object]]] = {}
+_remembered: dict[tuple[Path, Reading], tuple[Outline, dict[str, object]]] = {}
 
 
-def list_dataset(path: Path) -> Listing:
+def reading_for(config: Config) -> Reading:
+    return Reading("tasks", config.task_order) if config.scenario == "domain" else Reading()
+
+
+def list_dataset(path: Path, reading: Reading) -> Listing:
     """Read the listing from the disk, and remember its outline with the stamps of its folders or its CSV file."""
-    _remembered.pop(path, None)
+    _remembered.pop((path, reading), None)
     started = time.time_ns()
-    listing = list_folder(path) if os.path.isdir(path) else _list_file(path)  # noqa: PTH112 (Path.is_dir can raise)
+    is_folder = os.path.isdir(path)  # noqa: PTH112 (Path.is_dir can raise)
+    listing = list_folder(path, reading) if is_folder else _list_file(path)
     listing.settle()
     stamps = {name: stamp_of(name) for name in listing.watched}
     # Two changes within one tick of the clock give the same stamp, so what has just changed is not remembered.
     if not listing.problems and all(stamp and max(stamp[:2]) < started - _CLOCK_TICK_NS for stamp in stamps.values()):
-        _remembered[path] = _outline(listing), dict(stamps)
+        _remembered[path, reading] = _outline(listing), dict(stamps)
     return listing
 
 
-def outline_of(path: Path) -> Outline:
+def outline_of(path: Path, reading: Reading) -> Outline:
     """This is called several times for every run. While nothing changes, it costs one `stat` for each folder."""
-    outline, stamps = _remembered.get(path, (None, {}))
+    outline, stamps = _remembered.get((path, reading), (None, {}))
     if outline and all(stamp_of(name) == stamp for name, stamp in stamps.items()):
         return outline
-    listing = list_dataset(path)
+    listing = list_dataset(path, reading)
     if listing.problems:
         raise refusal(path, [*listing.problems, *listing.bad_files])
     return _outline(listing)
@@ -71,4 +78,5 @@ def _list_file(path: Path) -> Listing:
 
 def _outline(listing: Listing) -> Outline:
     sizes = Counter(entry.label for entry in listing.entries if entry.split == "train")
-    return Outline(tuple(listing.classes), frozenset(listing.splits), median_low(sizes.values()))
+    tasks = {task: tuple(listing.classes[task]) for task in listing.tasks}
+    return Outline(listing.class_names, tasks, frozenset().union(*listing.splits.values()), median_low(sizes.values()))

@@ -5,6 +5,7 @@ import os
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 from statistics import median_high
 from typing import Any, NamedTuple
@@ -15,9 +16,10 @@ import PIL
 from ...support.files import portable_name
 from ...support.limits import check_memory
 from ...support.text import printable
-from ..sources.cache import Contents, decode_once, in_parallel, progress_bar
+from ..on_disk import Stacked
+from ..sources.cache import Cached, Contents, decode_once, in_parallel, progress_bar
 from ..sources.decoder import BadImage, decode_as_shown, longer_side
-from .listing import Entry, stamp_of
+from .listing import Entry, Listing, stamp_of
 
 LARGEST_SIDE, SMALLEST_SIDE = 64, 8  # the largest is Tiny-ImageNet's, which the C²ASR paper trains on
 
@@ -25,13 +27,25 @@ LARGEST_SIDE, SMALLEST_SIDE = 64, 8  # the largest is Tiny-ImageNet's, which the
 class Pixels(NamedTuple):
     """One row for each entry of the listing, in its order."""
 
-    array: np.ndarray  # uint8 [N, side, side, 3]; a bad file's row is black
+    array: Stacked  # uint8 [N, side, side, 3]; a bad file's row is black
     checksums: list[int]  # of each row's pixels
     faults: dict[int, str]  # what is wrong with each bad file, by its row
 
 
-def decode_entries(dataset: Path, entries: Sequence[Entry], image_size: int | None) -> Pixels:
-    largest = max(LARGEST_SIDE, image_size or 0)
+def decode_listing(dataset: Path, listing: Listing, image_size: int | None) -> Pixels:
+    """Each task has its own entry in the cache, and a side that the other tasks' images cannot change."""
+    largest, arrays, checksums, faults = max(LARGEST_SIDE, image_size or 0), [], list[int](), {}
+    smallest = largest if listing.reading.kind == "tasks" else SMALLEST_SIDE
+    for task, entries in groupby(listing.entries, lambda entry: entry.task):
+        array, facts = _decode(dataset / task, list(entries), smallest, largest)
+        faults |= {len(checksums) + row: fault for row, fault in facts["faults"]}
+        checksums += facts["checksums"]
+        arrays.append(array)
+    return Pixels(Stacked(arrays or [np.empty((0, 0, 0, 3), np.uint8)]), checksums, faults)
+
+
+def _decode(dataset: Path, entries: Sequence[Entry], smallest: int, largest: int) -> Cached:
+    """At the median of the images' sides, within these bounds."""
     # These faults can pass without any change to the file, so they are looked for each time and are part of the key.
     unopenable = {row: fault for row, entry in enumerate(entries) if (fault := _why_unopenable(entry.path))}
     key = ascii((PIL.__version__, unopenable, [(entry.name, stamp_of(entry.path)) for entry in entries]))
@@ -42,14 +56,15 @@ def decode_entries(dataset: Path, entries: Sequence[Entry], image_size: int | No
 
     def open_up() -> Contents:
         paths = [entry.path for row, entry in enumerate(entries) if row not in unopenable]
-        side = max(SMALLEST_SIDE, min(largest, _median_side(paths)))
+        side = largest if smallest == largest else max(smallest, min(largest, _median_side(paths)))
         check_room(side)
         facts: dict[str, Any] = {"checksums": [], "faults": []}
         return Contents(len(entries), side, _images(entries, side, unopenable, facts), facts)
 
-    array, facts = decode_once(f"{portable_name(str(dataset))}_{largest}", key.encode(), open_up, keep_older=False)
+    name = f"{portable_name(str(dataset))}_{'at' * (smallest == largest)}{largest}"
+    array, facts = decode_once(name, key.encode(), open_up, keep_older=False)
     check_room(array.shape[1])
-    return Pixels(array, facts["checksums"], dict(facts["faults"]))
+    return array, facts
 
 
 def _why_unopenable(path: str) -> str | None:

@@ -7,71 +7,84 @@ from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
-import numpy as np
+import torch
 
 from ...config import Config
 from ...errors import KitError, notice
 from ...support.hardware import derive_seed
 from ...support.text import counted, printable
-from ..batch import Batch, Splits
-from ..sources.cache import batch_of
-from .listing import Listing
-from .outline import list_dataset, refusal
-from .pixels import Pixels, decode_entries
+from ..batch import UNLABELLED, Batch, Splits
+from ..on_disk import ImagesOnDisk, Stacked
+from .listing import NO_LABEL, Listing
+from .outline import list_dataset, reading_for, refusal
+from .pixels import Pixels, decode_listing
 
 _WORDS_FOR_NOTHING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "None", "-1", "unlabeled", "unlabelled")
+
+ClassRows = dict[str, dict[str, list[int]]]  # by class and then by split; unlabelled images come last
 
 
 @dataclass(frozen=True)
 class Survey:
     """Everything that is known about a dataset, even one that cannot be used."""
 
-    rows: dict[str, dict[str, list[int]]]  # of `array`, by class and then by split; good files only
-    splits: set[str]  # those that the user made
-    array: np.ndarray
+    listing: Listing
+    rows: dict[str, ClassRows]  # of `array`, for each task; good files only
+    array: Stacked
     problems: list[str]
     bad_files: list[str]
     notes: list[str]
-    remarks: list[str]
 
     @property
     def has_images(self) -> bool:
-        return any(any(splits.values()) for splits in self.rows.values())
+        return any(any(splits.values()) for classes in self.rows.values() for splits in classes.values())
 
     def batch(self, split: str) -> Batch:
-        parts = [rows[split] for rows in self.rows.values()]
-        labels = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-        return batch_of(self.array, [row for part in parts for row in part], labels)
+        numbers = {name: label for label, name in enumerate(self.listing.class_names)} | {NO_LABEL: UNLABELLED}
+        table = [
+            (row, numbers[name], task)
+            for task, classes in enumerate(self.rows.values())
+            for name, splits in classes.items()
+            for row in splits[split]
+        ]
+        rows, labels, tasks = torch.tensor(table, dtype=torch.int64).view(-1, 3).T.contiguous()
+        return Batch(ImagesOnDisk(self.array, rows), labels, task=None if self.listing.needs_labels else tasks)
 
 
 def survey_of(config: Config) -> Survey:
     source = Path(config.dataset)
-    listing = list_dataset(source)
-    entries, pixels = listing.entries, Pixels(np.empty((0, 0, 0, 3), np.uint8), [], {})
-    if entries:
-        pixels = decode_entries(source, entries, config.image_size)
+    listing = list_dataset(source, reading_for(config))
+    entries, pixels = listing.entries, decode_listing(source, listing, config.image_size)
     good = [row for row in range(len(entries)) if row not in pixels.faults]
 
-    rows: dict[str, dict[str, list[int]]] = {name: {"train": [], "valid": [], "test": []} for name in listing.classes}
+    rows: dict[str, ClassRows] = {}
+    for task in listing.tasks:
+        names = listing.classes[task] + [NO_LABEL] * (not listing.needs_labels)
+        rows[task] = {name: {"train": [], "valid": [], "test": []} for name in names}
     for row in good:
-        rows[entries[row].label][entries[row].split].append(row)
-    if listing.splits == {"train"}:
-        copies = Counter(pixels.checksums[row] for row in good)
-        for splits in rows.values():
-            pool = splits["train"]
-            chosen = held_out([copies[pixels.checksums[row]] == 1 for row in pool], config.test_fraction)
-            splits["test"] = [pool[position] for position in sorted(chosen)]
-            splits["train"] = [row for position, row in enumerate(pool) if position not in chosen]
+        rows[entries[row].task][entries[row].label][entries[row].split].append(row)
+    for task, classes in rows.items():
+        can_be_scored = sum(bool(name and splits["train"]) for name, splits in classes.items()) > 1
+        if listing.splits[task] == {"train"} and (can_be_scored or listing.needs_labels):
+            _hold_out(classes, pixels.checksums, config.test_fraction)
 
     return Survey(
+        listing,
         rows,
-        listing.splits,
         pixels.array,
         problems=listing.problems or listing.shortfalls(entries[row] for row in good),
         bad_files=listing.bad_files + [f"{entries[row].name}: {fault}" for row, fault in pixels.faults.items()],
-        notes=[*_describe(rows, pixels), *listing.notes, *_doubts(listing, config)] if good else [],
-        remarks=listing.remarks,
+        notes=[*_describe(listing, rows, pixels), *listing.notes, *_doubts(listing, config)] if good else [],
     )
+
+
+def _hold_out(classes: ClassRows, checksums: Sequence[int], fraction: float) -> None:
+    copies = Counter(checksums[row] for splits in classes.values() for row in splits["train"])
+    for name, splits in classes.items():
+        pool = splits["train"]
+        chosen = held_out([copies[checksums[row]] == 1 for row in pool], fraction) if name else set()
+        splits["test"] = [pool[position] for position in sorted(chosen)]
+        splits["train"] = [row for position, row in enumerate(pool) if position not in chosen]
 
 
 def read_splits(config: Config, classes: Sequence[str], scored: str, data_dir: Path | None) -> Splits:
@@ -87,7 +100,7 @@ def read_splits(config: Config, classes: Sequence[str], scored: str, data_dir: P
         raise refusal(source, survey.problems + survey.bad_files, advice)
     if survey.problems:
         raise refusal(source, survey.problems + survey.bad_files)
-    if list(survey.rows) != list(classes):
+    if survey.listing.class_names != tuple(classes):
         raise KitError(f"The classes of {printable(source)} have just changed. Run again.")
     skipped = [f"Skipped {counted(len(survey.bad_files), 'bad file')}, which `c2asr check-data` names."]
     return Splits(survey.batch("train"), survey.batch(scored), (*survey.notes, *skipped * bool(survey.bad_files)))
@@ -107,13 +120,19 @@ def held_out(unique: Sequence[bool], fraction: float) -> set[int]:
     return chosen
 
 
-def _describe(rows: dict[str, dict[str, list[int]]], pixels: Pixels) -> list[str]:
+def _describe(listing: Listing, rows: dict[str, ClassRows], pixels: Pixels) -> list[str]:
     """Notes for the result. Reports never average runs whose notes differ, so these hold a checksum of the pixels."""
-    content = [[[pixels.checksums[row] for row in part] for part in splits.values()] for splits in rows.values()]
+    content = [
+        [[pixels.checksums[row] for row in part] for part in splits.values()]
+        for classes in rows.values()
+        for splits in classes.values()
+    ]
     train, valid, test = ([checksum for part in split for checksum in part] for split in zip(*content, strict=True))
     digest = hashlib.sha256(repr(content).encode()).hexdigest()[:8]
+    parts = f"{counted(len(rows), 'task')} and " * (listing.reading.kind == "tasks")
+    parts += counted(len(listing.class_names), "class")
     notes = [
-        f"The dataset has {counted(len(rows), 'class')}, with {len(train):,} training and {len(test):,} test images, "
+        f"The dataset has {parts}, with {len(train):,} training and {len(test):,} test images, "
         f"stored at {pixels.array.shape[1]} pixels. Their checksum is {digest}."
     ]
     trained = set(train)
@@ -123,12 +142,14 @@ def _describe(rows: dict[str, dict[str, list[int]]], pixels: Pixels) -> list[str
 
 
 def _doubts(listing: Listing, config: Config) -> list[str]:
-    doubts = []
-    if "test" in listing.splits and config.test_fraction != Config.model_fields["test_fraction"].default:
+    doubts, classes = [], listing.class_names
+    is_split = all("test" in splits for splits in listing.splits.values())
+    if is_split and config.test_fraction != Config.model_fields["test_fraction"].default:
         doubts.append("The dataset has its own test split, so test_fraction does not apply.")
-    spellings = Counter(name.casefold() for name in listing.classes)
-    if alike := [name for name in listing.classes if spellings[name.casefold()] > 1]:
+    spellings = Counter(name.casefold() for name in classes)
+    if alike := [name for name in classes if spellings[name.casefold()] > 1]:
         doubts.append(f"Some classes differ only in their case, such as {alike[0]!r}. They are kept apart.")
-    if gaps := [name for name in listing.classes if name in _WORDS_FOR_NOTHING]:
-        doubts.append(f"{gaps[0]!r} is taken for a class. If it marks images without a label, remove them.")
+    if gaps := [name for name in classes if name in _WORDS_FOR_NOTHING]:
+        advice = "remove them" if listing.needs_labels else "take them out of that class"
+        doubts.append(f"{gaps[0]!r} is taken for a class. If it marks images without a label, {advice}.")
     return doubts

@@ -186,7 +186,7 @@ def test_settings_list_the_folder_once_and_again_when_it_changes(tmp_path, monke
         os.utime(folder, (0, 0))
     monkeypatch.setattr(outline, "_CLOCK_TICK_NS", 0)
     listed, list_folder = [], outline.list_folder
-    monkeypatch.setattr(outline, "list_folder", lambda path: listed.append(path) or list_folder(path))
+    monkeypatch.setattr(outline, "list_folder", lambda *args: listed.append(args) or list_folder(*args))
     assert [config_for(tmp_path).tasks, config_for(tmp_path, seed=1).tasks, len(listed)] == [2, 2, 1]
     shutil.rmtree(tmp_path / "dog")
     assert config_for(tmp_path).tasks == 1

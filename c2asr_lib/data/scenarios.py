@@ -1,0 +1,315 @@
+"""Cutting a dataset into a stream of tasks: by class, by the tasks that it names, or into equal random shards."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+from itertools import accumulate
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..config import Config, read_groups
+from ..errors import KitError, notice
+from ..support.hardware import generator
+from ..support.text import counted, printable, some_of
+from .batch import UNLABELLED, Batch, Spec, Splits
+from .catalogue import Dataset, find_dataset, whole_dataset
+from .own.listing import composed
+from .sources.digits_fashion import displace
+from .stream import Stream, Task
+
+_EARLY_STOPPING_SHARE = 0.1
+_SCENARIO_OF = {"task_groups": "class", "class_order_seed": "class", "task_order": "domain"}
+
+
+class _Share(NamedTuple):
+    """What one class, or the unlabelled images, give to one task. The rows are in a fixed random order."""
+
+    trained: Tensor
+    scored: Tensor
+    stopping: Tensor
+
+
+class _Choice(NamedTuple):
+    """One task's rows."""
+
+    shares: list[_Share]
+    scored_in: Batch  # the split that the scored rows belong to; the others are rows of the training split
+
+
+def split_classes(config: Config) -> list[list[int]]:
+    """Each task's classes. No image is read."""
+    for key, scenario in _SCENARIO_OF.items():
+        if getattr(config, key) is not None and config.scenario != scenario:
+            raise KitError(
+                f"{key} cannot apply under scenario={config.scenario}. Leave it out, or set scenario={scenario}."
+            )
+    dataset = find_dataset(config)
+    if config.scenario == "class":
+        groups = _named_classes(config, dataset.class_names) if config.task_groups else _even_groups(config, dataset)
+    elif config.scenario == "domain":
+        groups = _domains_classes(config, dataset)
+    else:
+        groups = [list(range(len(dataset.class_names)))] * (config.tasks or dataset.tasks)
+    if config.stop_after and config.stop_after > len(groups):
+        raise KitError(f"stop_after={config.stop_after} is past the end of the stream. Choose 1 to {len(groups)}.")
+    return groups[: config.stop_after]
+
+
+def _even_groups(config: Config, dataset: Dataset) -> list[list[int]]:
+    """Where the classes do not divide evenly, the first tasks get one more."""
+    classes, tasks = len(dataset.class_names), config.tasks or dataset.tasks
+    if tasks > classes // 2:
+        raise KitError(
+            f"tasks={tasks} is too many: a task needs two classes, so {config.dataset} allows 1 to {classes // 2}."
+        )
+    order = torch.arange(classes)
+    if config.class_order_seed is not None:
+        order = torch.randperm(classes, generator=generator("class order", config.class_order_seed))
+    return [group.tolist() for group in order.tensor_split(tasks)]
+
+
+def _named_classes(config: Config, names: Sequence[str]) -> list[list[int]]:
+    groups = [[printable(composed(name)) for name in group] for group in read_groups(config.task_groups).values()]
+    if config.tasks not in (None, len(groups)):
+        raise KitError(f"tasks={config.tasks}, but task_groups names {len(groups)}. Leave tasks out.")
+    if config.class_order_seed is not None:
+        raise KitError("task_groups fixes the order of the classes, and class_order_seed shuffles it. Choose one.")
+    labels, taken = {name: label for label, name in enumerate(names)}, set()
+    for name in (name for group in groups for name in group):
+        if name not in labels:
+            hint = "".join(f" Did you mean {nearest!r}?" for nearest in get_close_matches(name, names, n=1))
+            raise KitError(f"task_groups names {name!r}, which is not a class.{hint} There are {some_of(names, 20)}.")
+        if name in taken:
+            raise KitError(f"task_groups names {name!r} twice. A class belongs to one task.")
+        taken.add(name)
+    return [[labels[name] for name in group] for group in groups]
+
+
+def _domains_classes(config: Config, dataset: Dataset) -> list[list[int]]:
+    if not dataset.domains:
+        raise KitError(
+            f"scenario=domain needs a dataset that names its tasks, and {config.dataset} names none. Give a folder "
+            "with a folder for each task, or set scenario to class or data."
+        )
+    if config.tasks not in (None, len(dataset.domains)):
+        raise KitError(
+            f"tasks={config.tasks}, but under scenario=domain the dataset has {len(dataset.domains)}. Leave tasks out, "
+            "and choose among them with task_order or stop_after."
+        )
+    return [list(classes) for classes in dataset.domains.values()]
+
+
+def load_stream(config: Config, data_dir: str | Path | None = None) -> Stream:
+    """The run's stream. It does not depend on `config.seed`, so all trials meet the same images."""
+    split_classes(config)  # which refuses bad settings before any image is read
+    dataset = find_dataset(config)
+    return cut(config, dataset, _read(config, dataset, data_dir))
+
+
+def cut(config: Config, dataset: Dataset, splits: Splits) -> Stream:
+    groups, names = tuple(map(tuple, split_classes(config))), _task_names(config, dataset)
+    choices = _SCENARIOS[config.scenario](config, dataset, splits, groups)
+    tasks = [_task(config, index, groups[index], splits.train, choice) for index, choice in enumerate(choices)]
+    unscored = [names[index] if names else str(index + 1) for index, task in enumerate(tasks) if not task.is_scored]
+    notes = [*splits.notes, *_left_out(config, dataset, splits.train, choices)]
+    if unscored:
+        notes.append(
+            f"Trained on but not scored, for want of two classes and a labelled image to test: {some_of(unscored)}."
+        )
+    if config.patience and not all(task.valid and task.is_scored for task in tasks):
+        raise KitError("Early stopping needs labelled images of two classes in every task. Set patience=none.")
+    spec = Spec(splits.train.image_shape, dataset.class_names, groups, dataset.mean, dataset.std, names)
+    return Stream(spec, [task.train for task in tasks], tasks, tuple(notes))
+
+
+def _read(config: Config, dataset: Dataset, data_dir: str | Path | None) -> Splits:
+    if not dataset.uneven and config.test_fraction != Config.model_fields["test_fraction"].default:
+        notice(f"{config.dataset} has its own test split, so test_fraction does not apply.")
+    if config.displacement and not dataset.displaceable:
+        raise KitError(f"displacement={config.displacement} cannot apply to {config.dataset}. Set it to 0.")
+    if data_dir == "":
+        raise KitError("The data folder's name is empty. Give a folder, or leave --data-dir out.")
+    splits = dataset.read(None if data_dir is None else Path(data_dir).expanduser())
+    if not config.displacement:
+        return splits
+    train, test = (
+        Batch(displace(split.images, config.displacement, generator("displace", name)), split.labels)
+        for name, split in (("train", splits.train), ("test", splits.test))
+    )
+    return Splits(train, test, splits.notes)
+
+
+def _by_class(config: Config, dataset: Dataset, splits: Splits, groups: Sequence[Sequence[int]]) -> list[_Choice]:
+    train, test, _ = splits
+    hold_out = _holds_out(config)
+
+    def share(label: int) -> _Share:
+        """Validation takes the far end of the class's training images."""
+        rows = _rows_of_class(train, label)
+        if hold_out:
+            spare = rows.flip(0)[: len(rows) // 2 if dataset.uneven else -1]
+            if len(spare) == 0:
+                raise KitError(
+                    f"The class {dataset.class_names[label]!r} has one training image, which leaves none to validate "
+                    "on. Add more, or leave the class out with task_groups."
+                )
+            scored = _first(spare, config, dataset, "valid_per_class")
+            rows = rows[: -len(scored)]
+        else:
+            scored = _first(_rows_of_class(test, label), config, dataset, "test_per_class")
+        rows = _first(rows, config, dataset, "train_per_class")
+        if (stopping := _for_stopping(config, rows)) == len(rows):
+            raise KitError(
+                f"Early stopping would hold out a class's only image, that of {dataset.class_names[label]!r}. "
+                "Add images or raise train_per_class, or set patience=none."
+            )
+        return _Share(rows[stopping:], scored, rows[:stopping])
+
+    return [_Choice([share(label) for label in classes], train if hold_out else test) for classes in groups]
+
+
+def _by_domain(config: Config, dataset: Dataset, splits: Splits, groups: Sequence[Sequence[int]]) -> list[_Choice]:
+    """What a task gets depends on its own images alone, so that a run can be extended with later tasks."""
+    train, test, _ = splits
+    hold_out, choices = _holds_out(config), []
+    for index, classes in enumerate(groups):
+        trained, scored = (torch.as_tensor(split.task == index).nonzero()[:, 0] for split in (train, test))
+        lacks_validation = config.evaluate_on == "valid" and len(scored) == 0
+        choices.append(
+            _choose(config, dataset, splits, classes, trained, None if hold_out or lacks_validation else scored)
+        )
+    return choices
+
+
+def _by_shard(config: Config, dataset: Dataset, splits: Splits, groups: Sequence[Sequence[int]]) -> list[_Choice]:
+    """The images are dealt like cards, one class after another."""
+    count, (trained, scored) = config.tasks or dataset.tasks, (torch.arange(len(split)) for split in splits[:2])
+    whole = _choose(config, dataset, splits, groups[0], trained, None if _holds_out(config) else scored, count)
+    if count > (most := sum(len(share.trained) for share in whole.shares) // 2):
+        raise KitError(f"tasks={count} is too many: a task needs two images, so {config.dataset} allows 1 to {most}.")
+
+    def hand(shard: int, piles: Sequence[Tensor]) -> list[Tensor]:
+        dealt = accumulate(map(len, piles), initial=0)
+        return [pile[(shard - before) % count :: count] for pile, before in zip(piles, dealt, strict=False)]
+
+    kinds = list(zip(*whole.shares, strict=True))
+    return [
+        whole._replace(shares=list(map(_Share, *(hand(shard, piles) for piles in kinds))))
+        for shard in range(len(groups))
+    ]
+
+
+_SCENARIOS = {"class": _by_class, "domain": _by_domain, "data": _by_shard}
+
+
+def _choose(
+    config: Config,
+    dataset: Dataset,
+    splits: Splits,
+    classes: Sequence[int],
+    trained: Tensor,
+    scored: Tensor | None,
+    tasks: int = 1,
+) -> _Choice:
+    """Choose among these rows for so many tasks. Without `scored` rows, a fifth of each class is held out.
+
+    Each class gives what it has. Its name decides the random order, because its number depends on the other tasks.
+    """
+    train, test, _ = splits
+    train_labels, shares, nothing = train.labels[trained], [], trained[:0]
+    can_be_scored = _has_two_classes(train_labels)
+    for label in classes:
+        name = dataset.class_names[label]
+        rows = _shuffled(trained[train_labels == label], name)
+        if scored is None:
+            held = min(max(1, len(rows) // 5), config.valid_per_class * tasks) if can_be_scored and len(rows) > 1 else 0
+            rows, asked = rows.tensor_split([len(rows) - held])
+        else:
+            asked = _shuffled(scored[test.labels[scored] == label], name)
+            asked = asked[: config.test_per_class and config.test_per_class * tasks]
+        rows = rows[: config.train_per_class and config.train_per_class * tasks]
+        stopping = _for_stopping(config, rows) if len(rows) > 1 else 0
+        shares.append(_Share(rows[stopping:], asked, rows[:stopping]))
+    shares.append(_Share(_shuffled(trained[train_labels == UNLABELLED], ""), nothing, nothing))
+    return _Choice(shares, train if scored is None else test)
+
+
+def _task(config: Config, index: int, classes: tuple[int, ...], train: Batch, choice: _Choice) -> Task:
+    def batch(split: Batch, rows: Tensor) -> Batch:
+        return split[rows.sort().values].with_task(index if config.setting == "task_aware" else None)
+
+    trained, scored, stopping = (torch.cat(rows) for rows in zip(*choice.shares, strict=True))
+    # In this order, any first so many rows keep the classes' proportions, and leave none out if there is room.
+    depths = [torch.arange(len(rows), dtype=torch.float64) / len(rows) for rows, _, _ in choice.shares]
+    trained = trained[torch.cat(depths).argsort(stable=True)]
+    labelled = trained[train.labels[trained] != UNLABELLED]
+    bank = batch(train, labelled[: config.train_per_task])
+    return Task(
+        classes,
+        batch(train, trained[: config.train_per_task]),
+        batch(choice.scored_in, scored if _has_two_classes(bank.labels) else scored[:0]),
+        batch(train, stopping) if config.patience else None,
+        bank if len(labelled) < len(trained) else None,
+    )
+
+
+def _task_names(config: Config, dataset: Dataset) -> tuple[str, ...]:
+    names = list(dataset.domains) if config.scenario == "domain" else []
+    if config.task_groups and config.task_groups.startswith("{"):  # groups without names are stored as a list
+        names = [printable(name) for name in read_groups(config.task_groups)]
+    return tuple(names[: config.stop_after])
+
+
+def _left_out(config: Config, dataset: Dataset, train: Batch, choices: Sequence[_Choice]) -> list[str]:
+    """Notes on the classes and images that the run leaves out, which the user may not expect."""
+    notes = []
+    if config.task_groups:
+        spare = len(dataset.class_names) - sum(map(len, read_groups(config.task_groups).values()))
+        notes += [f"task_groups leaves out {counted(spare, 'class')}."] if spare else []
+    if (
+        dataset.uneven
+        and config.train_per_class
+        and (train.labels.add(1).bincount()[1:] > config.train_per_class).any()
+    ):
+        notes.append(
+            f"At most {config.train_per_class:,} images of a class are trained on; train_per_class=none uses all."
+        )
+    largest = max(sum(len(share.trained) for share in choice.shares) for choice in choices)
+    if config.train_per_task and largest > config.train_per_task:
+        notes.append(
+            f"At most {config.train_per_task:,} images of a task are trained on; train_per_task=none uses all."
+        )
+    return notes
+
+
+def _holds_out(config: Config) -> bool:
+    """Without validation images of its own, a dataset is tuned on held-out training images."""
+    return config.evaluate_on == "valid" and whole_dataset(config).validation is None
+
+
+def _has_two_classes(labels: Tensor) -> bool:
+    return len(labels[labels != UNLABELLED].unique()) > 1
+
+
+def _for_stopping(config: Config, rows: Tensor) -> int:
+    return max(1, round(_EARLY_STOPPING_SHARE * len(rows))) if config.patience else 0
+
+
+def _shuffled(rows: Tensor, key: int | str) -> Tensor:
+    return rows[torch.randperm(len(rows), generator=generator("subset", key))]
+
+
+def _rows_of_class(split: Batch, label: int) -> Tensor:
+    rows = (split.labels == label).nonzero()[:, 0]
+    if len(rows) == 0:
+        raise KitError(f"The data files hold no image of class {label}. Get a whole copy, or lower stop_after.")
+    return _shuffled(rows, label)
+
+
+def _first(rows: Tensor, config: Config, dataset: Dataset, key: str) -> Tensor:
+    wanted = getattr(config, key)
+    if wanted is not None and wanted > len(rows) and not dataset.uneven:
+        raise KitError(f"{key}={wanted} is more than {config.dataset} has for this. Choose 1 to {len(rows)}.")
+    return rows[:wanted]
