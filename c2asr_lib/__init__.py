@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .objectives import Objective
     from .store.encoder import load_encoder
     from .store.result import Result
+    from .training.extend import extend
     from .training.run import run
 
 __version__ = "0.1.0"
@@ -25,6 +26,7 @@ __all__ = [
     "Paused",
     "Result",
     "Stream",
+    "extend",
     "load_encoder",
     "run",
 ]
@@ -40,6 +42,7 @@ _HOMES = {
     "Paused": "errors",
     "Result": "store.result",
     "Stream": "data",
+    "extend": "training.extend",
     "load_encoder": "store.encoder",
     "run": "training.run",
 }

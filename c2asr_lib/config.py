@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Mapping
+from pathlib import PurePosixPath, PureWindowsPath
 from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 import yaml
@@ -94,7 +95,11 @@ class Config(Checked):
     jitter_strength: float = Field(1.0, ge=0, le=2.5)
 
     # The network
-    backbone: InProtocol[Literal["resnet18", "resnet18_pooled", "convnet"]] = "resnet18"
+    backbone: InProtocol[str] = "resnet18"
+    pretrained: InProtocol[bool] = False
+    backbone_weights: InProtocol[str | None] = None
+    freeze_statistics: bool = False
+    freeze_through: str | None = None
     width: InProtocol[int] = Field(64, ge=1, le=512)
     projector_dim: int = Field(2048, ge=4, le=16384)
     barlow_lambda: float = Field(0.005, ge=0)
@@ -106,6 +111,7 @@ class Config(Checked):
     batch_size: int = Field(128, ge=2)
     optimizer: Literal["sgd", "adamw"] = "sgd"
     lr: float = Field(0.015, gt=0)
+    head_lr: float | None = Field(None, gt=0)
     momentum: float = Field(0.9, ge=0, lt=1)
     weight_decay: float = Field(5e-4, ge=0)
     memory_size: int = Field(200, ge=0, le=1_000_000)
@@ -114,6 +120,10 @@ class Config(Checked):
     scorer: InProtocol[Literal["knn", "classifier"]] = "knn"
     knn_k: InProtocol[int] = Field(200, ge=1)
     knn_temperature: InProtocol[float] = Field(0.1, gt=0)
+
+    # Later tasks
+    extendable: bool = False
+    extends: InProtocol[str | None] = None  # set by `extend`: a digest of the experiment that came before
 
     # Hardware
     device: str = "auto"
@@ -129,6 +139,12 @@ class Config(Checked):
         if isinstance(value, Given):
             return value
         return check(full_path(value) if isinstance(value, os.PathLike) else value)
+
+    @field_validator("backbone_weights", mode="before")
+    @classmethod
+    def _file_in_full(cls, value: Any) -> Any:
+        is_text = isinstance(value, str) and value.lower() not in ("none", "null")
+        return full_path(value) if isinstance(value, os.PathLike) or (is_text and not _is_absolute(value)) else value
 
     @field_serializer("dataset", "backbone")
     def _without_the_object(self, value: str) -> str:
@@ -168,6 +184,11 @@ def full_path(path: str | os.PathLike[str]) -> str:
     return os.path.realpath(os.path.expanduser(path))  # noqa: PTH111 (Path's own methods raise on ~typo or a loop)
 
 
+def _is_absolute(path: str) -> bool:
+    """On any system, since a stored result may come from another."""
+    return PurePosixPath(path).is_absolute() or PureWindowsPath(path).is_absolute()
+
+
 def read_groups(value: Any) -> dict[str, list[str]]:
     """Each task's name and classes. Unnamed tasks are numbered from 1.
 
@@ -200,7 +221,9 @@ def read_groups(value: Any) -> dict[str, list[str]]:
 
 PROTOCOL = tuple(key for key, field in Config.model_fields.items() if _IN_PROTOCOL in field.metadata)
 
-# What each preset changes. `lesson` and `laptop` are ours: docs/results.md says how they were chosen.
+KIT_BACKBONES = ("resnet18", "resnet18_pooled", "convnet")
+
+# What each preset changes. All but `paper` are ours: docs/results.md says how they were chosen.
 PRESETS: dict[str, dict[str, Any]] = {
     "lesson": {
         "dataset": "digits_fashion",
@@ -241,6 +264,25 @@ PRESETS: dict[str, dict[str, Any]] = {
         "weight_decay": 0.1,
     },
     "paper": {},
+    "adapt": {
+        "dataset": "digits_fashion",
+        "objective": "simclr",
+        "train_per_task": 1000,
+        "image_size": 64,
+        "crop_min_area": 0.4,
+        "replay_min_area": 0.4,
+        "backbone": "timm:resnet18.a1_in1k",
+        "projector_dim": 512,
+        "moco_queue": 256,
+        "epochs": 2,
+        "batch_size": 32,
+        "optimizer": "adamw",
+        "lr": 0.0003,
+        "head_lr": 0.001,
+        "weight_decay": 0.01,
+        "knn_k": 20,
+        "extendable": True,
+    },
 }
 
 # The `lesson` preset's rate is too high for the objectives with a trailing target.

@@ -7,7 +7,8 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-notice = logging.getLogger("c2asr_lib").warning
+LOGGER = logging.getLogger("c2asr_lib")
+notice = LOGGER.warning
 
 
 class KitError(ValueError):

@@ -1,6 +1,6 @@
 """The base of every method. Used as it stands, it is finetuning."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import torch
@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from .config import Checked, Config
 from .data import Batch, Spec
+from .models.vectors import trainable
 from .objectives import OBJECTIVES, Objective
 from .support.hardware import find_device, find_precision
 
@@ -57,7 +58,7 @@ class Learner(nn.Module):
         self.precision = find_precision(config.precision, self.device)
         # Built before anything a subclass adds, so that all methods start a trial from the same weights.
         self.objective = self.build_objective().to(self.device)
-        self.optimizers = {"main": build_optimizer(self.objective.parameters(), config)}
+        self.optimizers = {"main": build_optimizer(self.objective, config)}
         self.updates = 0  # steps of the main optimiser
         self._diagnostics: Terms = {}
 
@@ -120,13 +121,21 @@ class Learner(nn.Module):
         self.to(self.device)
         groups = [group for optimizer in self.optimizers.values() for group in optimizer.param_groups]
         owned = {weight for group in groups for weight in group["params"]}
-        if new := [weight for weight in self.parameters() if weight.requires_grad and weight not in owned]:
+        if new := [weight for weight in trainable(self) if weight not in owned]:
             self.optimizers["main"].add_param_group({"params": new})
 
 
-def build_optimizer(weights: Iterable[nn.Parameter], config: Config) -> torch.optim.Optimizer:
-    """One optimiser for the whole stream, at a constant rate, with decay on every weight."""
-    weights = [weight for weight in weights if weight.requires_grad]
+def build_optimizer(objective: Objective, config: Config) -> torch.optim.Optimizer:
+    """One optimiser for the whole stream, at constant rates, with decay on every weight.
+
+    Its own rate is the heads', so that any module which a method adds later learns as they do.
+    """
+    groups: list[dict[str, Any]] = [{"params": trainable(objective)}]
+    if config.head_lr:
+        backbone = trainable(objective.encoder.backbone)
+        heads = set(groups[0]["params"]) - set(backbone)
+        groups = [{"params": backbone, "lr": config.lr}, {"params": [w for w in groups[0]["params"] if w in heads]}]
+    rate = config.head_lr or config.lr
     if config.optimizer == "adamw":
-        return torch.optim.AdamW(weights, config.lr, weight_decay=config.weight_decay, fused=True)
-    return torch.optim.SGD(weights, config.lr, config.momentum, weight_decay=config.weight_decay)
+        return torch.optim.AdamW(groups, rate, weight_decay=config.weight_decay, fused=True)
+    return torch.optim.SGD(groups, rate, config.momentum, weight_decay=config.weight_decay)

@@ -1,11 +1,12 @@
 """The kNN vote, a test for collapse, and the summaries of an accuracy matrix.
 
 A matrix is a list of rows in percent; row i is measured after task i. Entries for unseen tasks may be
-None, NaN or left out. A metric that is undefined for a matrix is None, never 0.
+None, NaN or left out. A task that has no score in the last row, as without labels, counts in no metric.
+A metric that is undefined for a matrix is None, never 0.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 import torch
@@ -57,10 +58,16 @@ def spread(vectors: Tensor) -> float:
     return float(directions.var(dim=0, correction=0).sum().sqrt())
 
 
+def view_matching(first: Tensor, second: Tensor) -> float:
+    """The percentage of rows of `first` whose most cosine-similar row of `second` is their own. It needs no labels."""
+    similarity = F.normalize(first.float(), dim=1) @ F.normalize(second.float(), dim=1).T
+    return 100 * int((similarity.argmax(dim=1) == torch.arange(len(first))).sum()) / len(first)
+
+
 def accuracy(rows: Rows) -> float | None:
     """The mean over tasks, after the last one."""
     measured = _measured(rows)
-    return fmean(measured[-1]) if measured else None
+    return _mean(measured[-1]) if measured else None
 
 
 def learning_accuracy(rows: Rows) -> float | None:
@@ -68,13 +75,18 @@ def learning_accuracy(rows: Rows) -> float | None:
     measured = _measured(rows)
     if not measured or len(measured[-1]) != len(measured):
         return None
-    return fmean(row[task] for task, row in enumerate(measured))
+    return _mean(row[task] for task, row in enumerate(measured) if measured[-1][task] is not None)
 
 
 def forgetting(rows: Rows) -> float | None:
     """C²ASR's forgetting: the mean drop from a task's best score, the final one included. Never negative."""
-    measured = _measured(rows)
-    return mean_forgetting(measured) if len(measured) > 1 else None
+    measured, scored = _measured(rows), len(_earlier_tasks(rows))
+    if not scored:
+        return None
+    # A task without a final score gets zeros, which add nothing to the sum, and it is left out of the count.
+    final = measured[-1]
+    filled = [[0 if final[task] is None else score or 0 for task, score in enumerate(row)] for row in measured]
+    return mean_forgetting(filled) * ((len(measured) - 1) / scored)
 
 
 def mean_forgetting(matrix: list[list[float]]) -> float:
@@ -88,25 +100,31 @@ def mean_forgetting(matrix: list[list[float]]) -> float:
 
 def fm(rows: Rows) -> float | None:
     """DualNet's forgetting: the mean drop from a task's best score before the final one. May be negative."""
+    return _mean(max(scores[:-1]) - scores[-1] for scores in _earlier_tasks(rows) if len(scores) > 1)
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
+
+
+def _earlier_tasks(rows: Rows) -> list[list[float]]:
+    """The scores of each task but the last, from when it was learned to the end."""
     measured = _measured(rows)
-    if len(measured) < 2:
-        return None
-    *earlier, final = measured
-    return fmean(max(row[task] for row in earlier[task:]) - final[task] for task in range(len(earlier)))
+    scored = [task for task in range(len(measured) - 1) if measured[-1][task] is not None]
+    return [[score for row in measured[task:] if (score := row[task]) is not None] for task in scored]
 
 
-def _measured(rows: Rows) -> list[list[float]]:
+def _measured(rows: Rows) -> list[list[float | None]]:
     """Row i cut to tasks 0…i. A single row is kept whole: it comes from training on all tasks at once."""
-    measured = []
-    for i, row in enumerate(rows):
-        values = [math.nan if value is None else float(value) for value in row]
-        while values and math.isnan(values[-1]):
-            values.pop()
-        values = values if len(rows) == 1 else values[: i + 1]
-        if len(values) <= i or any(map(math.isnan, values)):
+    values = [[None if value is None or math.isnan(value) else float(value) for value in row] for row in rows]
+    if len(values) == 1 and values[0]:
+        return values if any(value is not None for value in values[0][1:]) else [values[0][:1]]
+    looks_ahead = any(value is not None for i, row in enumerate(values) for value in row[i + 1 :])
+    for i, row in enumerate(values):
+        if len(row) <= i or (looks_ahead and None in row[: i + 1]):
             raise KitError(
-                f"Row {i + 1} of the accuracy matrix needs a score for every task seen by then; got {list(row)}. "
+                f"Row {i + 1} of the accuracy matrix needs a score for every task seen by then; got {list(rows[i])}. "
                 "Rows are training stages and columns are tasks: is the matrix transposed?"
             )
-        measured.append(values)
-    return measured
+    return [row[: i + 1] for i, row in enumerate(values)]

@@ -43,7 +43,7 @@ def scores(name: str) -> list[list[str]]:
         lines.append(
             [row.label + (", collapsed" if any(run.collapsed for run in runs) else ""), *cells, str(len(runs))]
         )
-    for key, label in CONTROLS.items():
+    for key, label in first[0].controls.items():
         within = mean_and_deviation([run.baselines[key] for run in first])
         pooled = mean_and_deviation([run.all_class_baselines[key] for run in first])
         cells = [label, within, "–", pooled] if scorer == "knn" else [f"kNN, {label}", within, "–", "–"]
@@ -67,9 +67,9 @@ def transfer() -> list[list[str]]:
             accuracies = [score.knn_accuracy for record in row.records() for score in record.evaluations]
             cells[row.label] |= {column: mean_and_deviation(accuracies), "Seeds": str(len(accuracies))}
     trials = [transfer_controls(record) for record in next(iter(TRANSFER.values()))[0].records()]
-    for key, label in CONTROLS.items():
+    for key in trials[0]:
         score = mean_and_deviation([trial[key].all_classes for trial in trials])
-        cells[label] |= {next(iter(TRANSFER)): score, "Seeds": str(len(trials))}
+        cells[CONTROLS[key]] |= {next(iter(TRANSFER)): score, "Seeds": str(len(trials))}
     return [["Measured", *TRANSFER, "Seeds"], *([label, *line.values()] for label, line in cells.items())]
 
 

@@ -16,6 +16,7 @@ DECLARATIONS = (
     lessons.declare_notebooks,
     grading.declare_grade,
     training.declare_run,
+    training.declare_extend,
     training.declare_tune,
     own_data.declare_check_data,
     sweeping.declare_sweep,

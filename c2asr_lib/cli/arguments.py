@@ -15,7 +15,10 @@ DATASET_HELP = (
     "digits_fashion, cifar10, cifar100, tinyimagenet, mnist, fashion_mnist, svhn, miniimagenet or core50, "
     "or the path of your own folder of class folders or CSV file"
 )
-PRESET_HELP = "lesson (the default, and the quickest), laptop (larger, but still for a CPU) or paper (for CUDA)"
+PRESET_HELP = (
+    "lesson (the default, and the quickest), laptop (larger, but still for a CPU), paper (for CUDA), "
+    "or adapt (a pretrained encoder, for your own images)"
+)
 DEVICE_HELP = "auto, cpu, cuda, cuda:N or mps"
 DATA_DIR_HELP = "where the dataset is; default: download it if possible"
 

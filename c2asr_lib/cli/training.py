@@ -1,9 +1,28 @@
-"""`c2asr run` and `c2asr tune`."""
+"""`c2asr run`, `c2asr extend` and `c2asr tune`."""
 
 import argparse
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from .arguments import Commands, add_command, add_run_flags, parse_seeds, parse_settings, say, settings_with_flags
+from ..errors import LOGGER
+from .arguments import (
+    DATA_DIR_HELP,
+    DEVICE_HELP,
+    Commands,
+    add_command,
+    add_run_flags,
+    parse_seeds,
+    parse_settings,
+    say,
+    settings_with_flags,
+)
 from .signals import stop_on_signals
+
+if TYPE_CHECKING:
+    from ..store.result import Result
 
 
 def declare_run(commands: Commands) -> None:
@@ -15,23 +34,26 @@ def declare_run(commands: Commands) -> None:
     )
     add_run_flags(command)
     command.add_argument("--seed", metavar="N", help="the trial; default 0")
+    _add_watching_flags(command)
+    command.set_defaults(handler=run)
+
+
+def _add_watching_flags(command: argparse.ArgumentParser) -> None:
     command.add_argument("--tensorboard", action="store_true", help="write curves to DIR/tensorboard")
     command.add_argument(
         "--save-every",
         metavar="SECONDS",
         help="the time between checkpoints within a task; default 60, or more if saving is slow",
     )
-    command.set_defaults(handler=run)
 
 
 def run(args: argparse.Namespace) -> None:
     settings = settings_with_flags(args)
 
-    from ..store.result import ENCODER_FILE, FILE_NAME, summary_table
     from ..training.run import run as run_method
 
     method, preset = settings.pop("method"), settings.pop("preset", "lesson")
-    with stop_on_signals() as stop:
+    with stop_on_signals() as stop, _verdict_held_back():
         result = run_method(
             method,
             preset,
@@ -42,10 +64,67 @@ def run(args: argparse.Namespace) -> None:
             tensorboard=args.tensorboard,
             settings=settings,
         )
-    print(summary_table([result]))
-    print(f"\nThe result is in {args.out / FILE_NAME}")
+    _show(result, args.out)
+
+
+def declare_extend(commands: Commands) -> None:
+    command = add_command(
+        commands,
+        "extend",
+        "Train a finished run on further tasks.",
+        out="a new folder for the result and the encoder; an unfinished extension there carries on",
+    )
+    command.add_argument("run", type=Path, metavar="RUN", help="the finished run's folder, which is left as it is")
+    command.add_argument("--dataset", required=True, metavar="PATH", help="the new tasks' images, and no others")
+    command.add_argument("--data-dir", metavar="DIR", help=DATA_DIR_HELP)
+    command.add_argument("--device", help=f"{DEVICE_HELP}; default: the run's")
+    _add_watching_flags(command)
+    command.set_defaults(handler=extend)
+
+
+def extend(args: argparse.Namespace) -> None:
+    settings = settings_with_flags(args)
+
+    from ..training.extend import extend as extend_run
+
+    with stop_on_signals() as stop, _verdict_held_back():
+        result = extend_run(
+            args.run,
+            settings.pop("dataset"),
+            out=args.out,
+            data_dir=settings.pop("data_dir", None),
+            stop=stop,
+            save_every=args.save_every,
+            tensorboard=args.tensorboard,
+            settings=settings,
+        )
+    _show(result, args.out)
+
+
+@contextmanager
+def _verdict_held_back() -> Iterator[None]:
+    """The command prints the verdict under its tables, so the library need not give it as a notice too."""
+
+    def is_other(record: logging.LogRecord) -> bool:
+        return not hasattr(record, "is_verdict")
+
+    LOGGER.addFilter(is_other)
+    try:
+        yield
+    finally:
+        LOGGER.removeFilter(is_other)
+
+
+def _show(result: "Result", out: Path) -> None:
+    from ..store.result import ENCODER_FILE, FILE_NAME, summary_table
+    from ..store.verdict import task_table, verdict
+
+    by_task = result.task_baselines and result.config.scorer == "knn" and (verdict(result) or result.proxy_matrix)
+    parts = [result.accuracy is not None and summary_table([result]), by_task and task_table(result), verdict(result)]
+    print(*filter(None, parts), sep="\n\n")
+    print(f"\nThe result is in {out / FILE_NAME}")
     if result.encoder is not None:
-        print(f"The encoder is in {args.out / ENCODER_FILE}")
+        print(f"The encoder is in {out / ENCODER_FILE}")
 
 
 def declare_tune(commands: Commands) -> None:

@@ -92,6 +92,9 @@ class Augment:
         return images, torch.cat([corner, sides.expand(count, 2)], dim=1)
 
     def normalise(self, images: Tensor) -> Tensor:
+        """To as many channels as the mean has. Subtracting a mean of three repeats a grey image."""
+        if images.shape[1] > len(self.mean):
+            images = image_ops.greyscale(images)
         mean, std = images.new_tensor([self.mean, self.std])[:, :, None, None]
         return ((images - mean) / std).to(memory_format=torch.channels_last)
 

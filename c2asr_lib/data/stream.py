@@ -34,6 +34,7 @@ class Stream:
     stages: list[Batch]  # what is trained on, in order
     tasks: list[Task]  # what is scored
     notes: tuple[str, ...] = ()  # how the data files depart from the benchmark
+    learned: int = 0  # the first so many stages were trained by the run that this one extends
 
     def joined(self) -> "Stream":
         """All tasks in one stage: what multitask trains on."""

@@ -11,13 +11,15 @@ from ..config import Config
 from ..data import UNLABELLED, Batch, Task
 from ..errors import Diverged
 from ..learner import Learner
-from ..metrics import knn_predict, spread
+from ..metrics import knn_predict, spread, view_matching
 from ..models import evaluating, rehearsing
+from ..support.hardware import private_randomness, reseed
 
 IMAGES_PER_PASS = 250
 COLLAPSED_BELOW = 0.05
 
-_SPREAD_IMAGES = 250
+_PIXELS_PER_PASS = 2**21  # fewer images go at once if they are large
+_SAMPLE_IMAGES = 250
 _LARGEST_PIXEL_CONTROL = 32  # the side; a bank of whole 84-pixel images would not fit in memory
 
 Featurise = Callable[[Batch], Tensor]
@@ -25,8 +27,8 @@ Featurise = Callable[[Batch], Tensor]
 
 @dataclass(frozen=True)
 class Scores:
-    per_task: list[float]
-    all_classes: float  # the task is unknown: the training images of every task vote
+    per_task: list[float | None]  # None for a task that has no labels to score by
+    all_classes: float | None  # the task is unknown: the training images of every task vote
 
 
 def extract(featurise: Featurise, *parts: Batch) -> Tensor:
@@ -37,8 +39,9 @@ def extract(featurise: Featurise, *parts: Batch) -> Tensor:
     features, row = torch.empty(0), 0
     for data in parts:
         data = data.with_labels(torch.full_like(data.labels, UNLABELLED))
-        for start in range(0, len(data), IMAGES_PER_PASS):
-            piece = featurise(data[start : start + IMAGES_PER_PASS])
+        step = max(1, min(IMAGES_PER_PASS, _PIXELS_PER_PASS // math.prod(data.image_shape[1:])))
+        for start in range(0, len(data), step):
+            piece = featurise(data[start : start + step])
             if row == 0:  # filled in place, as joining the pieces would need twice the room
                 features = torch.empty(sum(map(len, parts)), *piece.shape[1:])
             features[row : row + len(piece)] = piece
@@ -46,11 +49,13 @@ def extract(featurise: Featurise, *parts: Batch) -> Tensor:
     return features
 
 
-def knn_scores(featurise: Featurise, tasks: list[Task], config: Config) -> Scores:
+def knn_scores(featurise: Featurise, all_tasks: list[Task], config: Config) -> Scores:
     """Task-aware, only a task's own training images vote on its test images. Task-free, all of them do."""
-    labels, truth = torch.cat([task.train.labels for task in tasks]), torch.cat([task.test.labels for task in tasks])
-    bank_sizes, query_sizes = [len(task.train) for task in tasks], [len(task.test) for task in tasks]
-    bank = extract(featurise, *(task.train for task in tasks))
+    if not (tasks := [task for task in all_tasks if task.is_scored]):
+        return Scores([None] * len(all_tasks), None)
+    labels, truth = torch.cat([task.bank.labels for task in tasks]), torch.cat([task.test.labels for task in tasks])
+    bank_sizes, query_sizes = [len(task.bank) for task in tasks], [len(task.test) for task in tasks]
+    bank = extract(featurise, *(task.bank for task in tasks))
     asked = extract(featurise, *(task.test for task in tasks))
 
     pooled = knn_predict(bank, labels, asked, config.knn_k, config.knn_temperature)
@@ -58,16 +63,18 @@ def knn_scores(featurise: Featurise, tasks: list[Task], config: Config) -> Score
     if config.setting == "task_aware":
         problems = zip(bank.split(bank_sizes), labels.split(bank_sizes), asked.split(query_sizes), strict=True)
         predictions = [knn_predict(*problem, config.knn_k, config.knn_temperature) for problem in problems]
-    per_task = [
-        percent_correct(predicted, task.test.labels) for predicted, task in zip(predictions, tasks, strict=True)
-    ]
+    answers = iter(predictions)
+    per_task = [percent_correct(next(answers), task.test.labels) if task.is_scored else None for task in all_tasks]
     return Scores(per_task, percent_correct(pooled, truth))
 
 
-def classifier_scores(classify: Featurise, tasks: list[Task], config: Config) -> list[float]:
+def classifier_scores(classify: Featurise, tasks: list[Task], config: Config) -> list[float | None]:
     """Task-aware, the largest of the task's own logits wins. Task-free, the largest of all, seen or not."""
-    scores = []
+    scores: list[float | None] = []
     for task in tasks:
+        if not task.is_scored:
+            scores.append(None)
+            continue
         logits = extract(classify, task.test)
         if not logits.isfinite().all():
             raise Diverged("Training diverged: the logits hold NaN or infinity. Lower lr or the method's loss weight.")
@@ -80,7 +87,9 @@ def percent_correct(predicted: Tensor, truth: Tensor) -> float:
     return 100 * int((predicted == truth).sum()) / len(truth)
 
 
-def scores(learner: Learner, tasks: list[Task], with_all_classes: bool = False) -> tuple[list[float], float | None]:
+def scores(
+    learner: Learner, tasks: list[Task], with_all_classes: bool = False
+) -> tuple[list[float | None], float | None]:
     """Each task's accuracy by the run's scorer, and the kNN score over all classes."""
     config = learner.config
     with_all_classes &= "task_ids" not in learner.needs  # such a learner cannot be asked without the task
@@ -93,14 +102,35 @@ def scores(learner: Learner, tasks: list[Task], with_all_classes: bool = False) 
 
 
 def controls(learner: Learner, tasks: list[Task]) -> dict[str, Scores]:
-    """What kNN achieves with no learning: on this trial's initial weights, and on the encoder's input."""
+    """What kNN achieves with no learning: with this trial's starting encoder, and on the encoder's input."""
     augment = learner.objective.augment
     small = replace(augment, size=min(augment.size, _LARGEST_PIXEL_CONTROL))
     with evaluating(learner):
         return {
-            "random_encoder": knn_scores(learner.features, tasks, learner.config),
+            "pretrained" if learner.config.pretrained else "random_encoder": knn_scores(
+                learner.features, tasks, learner.config
+            ),
             "pixels": knn_scores(lambda batch: small.plain(batch.images).flatten(1), tasks, learner.config),
         }
+
+
+def proxies(learner: Learner, tasks: list[Task]) -> list[float | None]:
+    """For each task that cannot be scored: how often two views of a training image find each other among the rest.
+
+    The views are the same at every call. Training rewards just this, so it can rise while the features get worse.
+    """
+    objective = learner.objective
+
+    def features(batch: Batch) -> Tensor:
+        return objective.encoder.backbone(objective.augment(batch.images.to(learner.device)))
+
+    def proxy(data: Batch) -> float:
+        sample = data[:: math.ceil(len(data) / _SAMPLE_IMAGES)]
+        with evaluating(learner), private_randomness(learner.device):
+            reseed(learner.device, "proxy")
+            return view_matching(extract(features, sample), extract(features, sample))
+
+    return [None if task.is_scored or not len(task.train) else proxy(task.train) for task in tasks]
 
 
 def output_spread(learner: Learner, data: Batch) -> float | None:
@@ -108,7 +138,7 @@ def output_spread(learner: Learner, data: Batch) -> float | None:
     objective = learner.objective
     if "labels" in objective.provides:
         return None
-    sample = data[:: math.ceil(len(data) / _SPREAD_IMAGES)]
+    sample = data[:: math.ceil(len(data) / _SAMPLE_IMAGES)]
     # Batch statistics are what the loss sees. After only a few steps, the running ones make any encoder look flat.
     with rehearsing(objective.encoder):
         _, z = objective.encoder(objective.augment.plain(sample.images))

@@ -21,6 +21,7 @@ _CLASSES = {
     "gss": "c2asr_lib.methods.gss:GSS",
     "der": "c2asr_lib.methods.der:DER",
     "rehearsal": "c2asr_lib.methods.rehearsal:Rehearsal",
+    "average": "c2asr_lib.methods.average:Average",
     "lump": "c2asr_lib.methods.lump:LUMP",
     "cassle": "c2asr_lib.methods.cassle:CaSSLe",
     "c2asr": "c2asr_lib.methods.c2asr:C2ASR",

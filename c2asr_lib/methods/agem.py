@@ -10,7 +10,7 @@ from ..buffers.memory import check_capacity
 from ..config import Config
 from ..data import Batch, Spec, split_classes
 from ..learner import Learner, Terms
-from ..models.vectors import gradient, set_gradient
+from ..models.vectors import gradient, set_gradient, trainable
 
 
 def project(g: Tensor, r: Tensor) -> Tensor:
@@ -35,7 +35,7 @@ class AGEM(Learner):
         self.memory = TaskRings(config.memory_size, spec)
 
     def observe(self, batch: Batch, progress: float) -> Terms:
-        objective, weights = self.objective, list(self.objective.parameters())
+        objective, weights = self.objective, trainable(self.objective)
         with self.autocast():
             terms = self.loss(batch, progress)
         g = gradient(torch.stack(list(terms.values())).sum(), weights)

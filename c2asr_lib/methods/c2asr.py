@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from ..buffers.asr import ASRMemory, RankRule
 from ..buffers.memory import check_capacity
 from ..config import Config
-from ..data import Batch, Spec, mixup, split_classes
+from ..data import UNLABELLED, Batch, Spec, mixup, split_classes
 from ..errors import KitError
 from ..evaluation.correlates import stability_correlations
 from ..evaluation.scorers import extract
@@ -62,6 +62,8 @@ class C2ASR(Learner):
             defaults["mixup"] = True
         if config.preset == "lesson":
             defaults |= {"beta_start": 2.0, "beta_end": 4.0}  # tuned: docs/results.md
+        if config.preset == "adapt":  # with the paper's 20 views, scoring would take longer than training
+            defaults |= {"stability_views": 3, "replay_size": config.batch_size // 2}
         return defaults
 
     @classmethod
@@ -138,7 +140,9 @@ class C2ASR(Learner):
         """The test of Figure 1. It reads the labels, and nothing is learned from it."""
         if not self.settings.stability_selection or len(self.scores) != len(data):
             return {}
-        return stability_correlations(self.scores, extract(self.features, data), data)
+        if not (known := data.labels != UNLABELLED).any():
+            return {}
+        return stability_correlations(self.scores[known.cpu()], extract(self.features, data[known]), data[known])
 
     def embed(self, views: Tensor) -> Tensor:
         """What the discriminator reads for these normalised views, computed in evaluation mode."""

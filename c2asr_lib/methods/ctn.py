@@ -19,7 +19,7 @@ from ..data import Batch, Spec, split_classes
 from ..errors import KitError
 from ..learner import Grid, Terms
 from ..models import Backbone, Controller, spatial_mean
-from ..objectives.base import backbone_shape
+from ..objectives.base import backbone_shape, require_levels
 from ..online import SoftLabelLearner
 from ..online.base import PAPER_RATES
 
@@ -58,6 +58,7 @@ class CTN(SoftLabelLearner):
 
     @classmethod
     def check(cls, config: Config) -> None:
+        require_levels(config)
         tasks = len(split_classes(config))
         if config.memory_size // tasks <= semantic_slots(config):
             raise KitError(

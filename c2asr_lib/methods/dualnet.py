@@ -16,7 +16,7 @@ from ..config import Config
 from ..data import Batch, Spec, find_dataset
 from ..learner import Grid, Terms
 from ..models import FastSlow
-from ..objectives.base import backbone_shape
+from ..objectives.base import backbone_shape, require_levels
 from ..online import SlowLearning, SlowSettings, SoftLabelLearner
 from ..online.base import PAPER_RATES, is_labelled
 
@@ -53,6 +53,11 @@ class DualNet(SoftLabelLearner):
         if config.preset == "paper":
             return {**super().grid(config), "slow_lr": PAPER_RATES, "temperature": (1, 2, 5, 10)}
         return {**super().grid(config), "slow_lr": (3e-4, 3e-3, 3e-2)}
+
+    @classmethod
+    def check(cls, config: Config) -> None:
+        require_levels(config)
+        super().check(config)
 
     def build_backbone(self) -> FastSlow:
         return FastSlow(backbone_shape(self.config, self.spec))

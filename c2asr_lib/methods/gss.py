@@ -11,7 +11,7 @@ from ..config import Config
 from ..data import Batch, Spec
 from ..learner import Grid, Learner, Terms
 from ..models import evaluating
-from ..models.vectors import gradient
+from ..models.vectors import gradient, trainable
 
 
 class GSS(Learner):
@@ -49,4 +49,4 @@ class GSS(Learner):
 
     def _gradient(self, rows: Batch) -> Tensor:
         loss = self.objective((self.objective.augment.plain(rows.images),), rows).loss
-        return gradient(loss, list(self.objective.parameters()))
+        return gradient(loss, trainable(self.objective))

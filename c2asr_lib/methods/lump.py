@@ -26,8 +26,8 @@ class LUMP(Learner):
 
     def __init__(self, config: Config, spec: Spec) -> None:
         super().__init__(config, spec)
-        size = self.objective.augment.size
-        self.memory = Reservoir(config.memory_size, spec, extra={"view": (spec.image_shape[0], size, size)})
+        view = self.objective.augment
+        self.memory = Reservoir(config.memory_size, spec, extra={"view": (len(view.mean), view.size, view.size)})
 
     def loss(self, batch: Batch, progress: float) -> Terms:
         objective = self.objective

@@ -12,7 +12,7 @@ from ..data import Batch, Spec
 from ..errors import KitError
 from ..learner import Terms
 from ..models import FastSlow, Trunk
-from ..objectives.base import backbone_shape
+from ..objectives.base import backbone_shape, require_levels
 from ..online import OnlineLearner, SlowLearning, SlowSettings
 
 
@@ -33,7 +33,9 @@ class Offline(OnlineLearner):
 
     @classmethod
     def check(cls, config: Config) -> None:
-        if config.settings["self_supervised"] and config.settings["network"] != "fast_slow":
+        if config.settings["network"] == "fast_slow":
+            require_levels(config)
+        elif config.settings["self_supervised"]:
             raise KitError("self_supervised trains DualNet's slow learner. Add network=fast_slow.")
 
     def build_backbone(self) -> Trunk:

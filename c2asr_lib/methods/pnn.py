@@ -11,11 +11,15 @@ from ..data import Batch, Spec
 from ..learner import Learner, build_optimizer
 from ..models import Column, Frozen
 from ..objectives import OBJECTIVES, Objective
-from ..objectives.base import backbone_shape
+from ..objectives.base import backbone_shape, require_levels
 
 
 class PNN(Learner):
     needs = frozenset({"task_ids"})
+
+    @classmethod
+    def check(cls, config: Config) -> None:
+        require_levels(config)
 
     def __init__(self, config: Config, spec: Spec) -> None:
         super().__init__(config, spec)
@@ -35,7 +39,7 @@ class PNN(Learner):
             assert isinstance(encoder.backbone, Column)
             self.finished.append(Frozen(encoder))
             self.objective = self.build_objective(previous=encoder.backbone).to(self.device)
-            self.optimizers["main"] = build_optimizer(self.objective.parameters(), self.config)
+            self.optimizers["main"] = build_optimizer(self.objective, self.config)
 
     def features(self, batch: Batch) -> Tensor:
         return self._by_own_column(batch)[0]

@@ -3,6 +3,8 @@
 L = L_task(the current batch ∪ a batch drawn from memory)
 """
 
+from typing import Any
+
 import torch
 from pydantic import Field
 
@@ -16,6 +18,10 @@ from ..learner import Learner, Terms
 class Rehearsal(Learner):
     class Settings(Learner.Settings):
         replay_size: int | None = Field(None, ge=1)  # None: the batch size
+
+    @classmethod
+    def defaults(cls, config: Config) -> dict[str, Any]:
+        return {"replay_size": config.batch_size // 2} if config.preset == "adapt" else {}
 
     @classmethod
     def check(cls, config: Config) -> None:

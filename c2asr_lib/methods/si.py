@@ -4,7 +4,7 @@ L = L_task + c · Σ Ω·(θ − θ*)²
 every step:    ω += −g·Δθ, for the gradient g of L_task alone and the update Δθ that was really made
 end of task:   Ω += max(ω, 0) / ((θ − θ*)² + ξ);   θ* ← θ;   ω ← 0
 
-θ is the backbone's weights, with the classifier's under the supervised objective.
+θ is the backbone's trainable weights, with the classifier's under the supervised objective.
 """
 
 from typing import Any
@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from ..config import Config
 from ..data import Batch, Spec
 from ..learner import Grid, Learner, Terms
-from ..models.vectors import flatten
+from ..models.vectors import flatten, trainable
 
 
 class SI(Learner):
@@ -41,7 +41,7 @@ class SI(Learner):
     def __init__(self, config: Config, spec: Spec) -> None:
         super().__init__(config, spec)
         encoder = self.objective.encoder
-        self.protected = list((encoder if "labels" in self.objective.provides else encoder.backbone).parameters())
+        self.protected = trainable(encoder if "labels" in self.objective.provides else encoder.backbone)
         self.register_buffer("anchor", self._theta())
         self.register_buffer("credit", torch.zeros_like(self.anchor))
         self.register_buffer("importance", torch.zeros_like(self.anchor))
@@ -51,7 +51,7 @@ class SI(Learner):
             terms = self.loss(batch, progress)
         self.optimizers["main"].zero_grad()
         torch.stack(list(terms.values())).sum().backward()
-        g = flatten(weight.grad for weight in self.protected if weight.grad is not None)
+        g = flatten(torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in self.protected)
 
         drift = flatten(self.protected) - self.anchor
         penalty = self.settings.penalty_weight * (self.importance * drift.square()).sum()

@@ -6,6 +6,7 @@ from .controller import Controller
 from .discriminator import Discriminator
 from .fast_slow import FastSlow
 from .heads import Encoder, Trunk, contrastive_encoder, mlp
+from .imported import Imported
 from .modes import Frozen, evaluating, rehearsing
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "Encoder",
     "FastSlow",
     "Frozen",
+    "Imported",
     "Shape",
     "Trunk",
     "contrastive_encoder",

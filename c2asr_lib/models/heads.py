@@ -5,8 +5,9 @@ from torch import Tensor, nn
 from .backbones import Backbone
 from .column import Column
 from .fast_slow import FastSlow
+from .imported import Imported
 
-Trunk = Backbone | Column | FastSlow  # whatever turns images into `dim` features
+Trunk = Backbone | Column | FastSlow | Imported  # whatever turns images into `dim` features
 
 
 def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:

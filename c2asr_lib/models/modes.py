@@ -8,6 +8,8 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from .freezing import has_frozen_statistics
+
 
 @contextmanager
 def evaluating(*networks: nn.Module) -> Iterator[None]:
@@ -59,8 +61,8 @@ class Frozen(nn.Module):
 
 
 def _batch_norms(network: nn.Module) -> Iterator[nn.BatchNorm1d | nn.BatchNorm2d]:
-    """The modules that are not inside a frozen part."""
-    if isinstance(network, nn.BatchNorm1d | nn.BatchNorm2d):
+    """The modules whose statistics are not frozen, and that are not inside a frozen part."""
+    if isinstance(network, nn.BatchNorm1d | nn.BatchNorm2d) and not has_frozen_statistics(network):
         yield network
     for child in network.children():
         if not isinstance(child, Frozen):

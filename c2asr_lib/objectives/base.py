@@ -6,9 +6,12 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from ..config import Config
+from ..config import KIT_BACKBONES, Config
 from ..data import Augment, Batch, Spec
-from ..models import Backbone, Encoder, Shape, Trunk, mlp
+from ..errors import KitError
+from ..models import Backbone, Encoder, Imported, Shape, Trunk, mlp
+from ..models.freezing import freeze_statistics, freeze_through
+from ..models.importing import import_backbone
 
 Views = tuple[Tensor, ...]
 
@@ -20,8 +23,24 @@ class Output:
     outputs: Views  # the projection z, or the logits, per view
 
 
+def build_backbone(config: Config, spec: Spec) -> Backbone | Imported:
+    if config.backbone in KIT_BACKBONES:
+        return Backbone(backbone_shape(config, spec))
+    return import_backbone(config, config.image_size or spec.image_shape[-1])
+
+
 def backbone_shape(config: Config, spec: Spec) -> Shape:
+    require_levels(config)
     return Shape(config.backbone, spec.image_shape[0], config.width)
+
+
+def require_levels(config: Config) -> None:
+    """For a method that builds on the feature maps of each level, which only the kit's own backbones give."""
+    if config.backbone not in KIT_BACKBONES:
+        raise KitError(
+            f"{config.method} builds on the inner levels of one of the kit's backbones, so it cannot use "
+            f"{config.backbone}. Choose another method, or a backbone from: {', '.join(KIT_BACKBONES)}."
+        )
 
 
 class Objective(nn.Module):
@@ -38,7 +57,16 @@ class Objective(nn.Module):
         super().__init__()
         self.config, self.spec = config, spec
         self.augment = Augment.for_run(config, spec)
-        self.encoder = self.build_encoder(backbone or Backbone(backbone_shape(config, spec)))
+        network: nn.Module
+        network = backbone = backbone or build_backbone(config, spec)
+        if isinstance(backbone, Imported):
+            self.augment = replace(self.augment, mean=tuple(backbone.design.mean), std=tuple(backbone.design.std))
+            network = backbone.network
+        if config.freeze_statistics:
+            freeze_statistics(network)
+        if config.freeze_through is not None:
+            freeze_through(network, config.freeze_through)
+        self.encoder = self.build_encoder(backbone)
 
     def build_encoder(self, backbone: Trunk) -> Encoder:
         dim = self.config.projector_dim

@@ -11,14 +11,13 @@ from ..config import Config
 from ..data import UNLABELLED, Augment, Batch, Spec
 from ..data.augment import LARGE_FROM_SIZE
 from ..learner import Grid, Learner, Terms
-from ..models import Backbone, Trunk
+from ..models import Imported, Trunk
+from ..models.imported import IMAGENET_STATISTICS
 from ..objectives import Supervised
-from ..objectives.base import backbone_shape
+from ..objectives.base import build_backbone
 
 BENCHMARKS = ("miniimagenet", "core50")  # the paper's own
 PAPER_RATES = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.05, 0.1, 0.3, 0.5)
-
-_IMAGENET_STATISTICS: dict[str, Any] = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 
 
 def strong_view(config: Config, spec: Spec) -> Augment:
@@ -45,6 +44,8 @@ class OnlineLearner(Learner):
     def own_preset(cls, config: Config) -> dict[str, Any]:
         preset: dict[str, Any] = {"objective": "supervised", "scorer": "classifier", "epochs": 1}
         preset |= {"optimizer": "sgd", "lr": 0.03, "momentum": 0.0, "weight_decay": 0.0}
+        if config.preset == "adapt":  # the usual rate would wreck pretrained weights
+            preset |= {"lr": 0.001, "head_lr": 0.03}
         if config.preset == "laptop":
             preset |= {"image_size": 32, "crop_min_area": 0.2, "width": 20}
         if config.preset == "paper":
@@ -63,7 +64,7 @@ class OnlineLearner(Learner):
         return {"lr": PAPER_RATES if config.preset == "paper" else (0.03, 0.1, 0.3)}
 
     def build_backbone(self) -> Trunk:
-        return Backbone(backbone_shape(self.config, self.spec))
+        return build_backbone(self.config, self.spec)
 
     def build_objective(self) -> Supervised:
         config, objective = self.config, Supervised(self.config, self.spec, self.build_backbone())
@@ -71,7 +72,9 @@ class OnlineLearner(Learner):
         if config.setting == "task_free":  # where the paper found that the whole pipeline often diverged
             view = replace(view, flip_probability=0.0, recolour=False)
         elif config.variant == "as_released" and config.dataset in BENCHMARKS:
-            view = replace(view, **_IMAGENET_STATISTICS)
+            view = replace(view, mean=IMAGENET_STATISTICS[0], std=IMAGENET_STATISTICS[1])
+        if isinstance(objective.encoder.backbone, Imported):
+            view = replace(view, mean=objective.augment.mean, std=objective.augment.std)
         objective.augment = view
         return objective
 

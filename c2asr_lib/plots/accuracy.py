@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ..config import PROTOCOL
 from ..errors import KitError, unknown
-from ..store.result import CONTROLS, Result, show
+from ..store.result import Result, show
 from .style import literal, panels, series
 
 Runs = Sequence[Result] | Mapping[str, Result | Sequence[Result]]  # a dict names each run, or each group of seeds
@@ -89,7 +89,7 @@ def comparison(results: Runs) -> Figure:
             "fm": "FM: forgetting (points; lower is better)",
             "learning_accuracy": "LA: accuracy when just learned (%)",
         }
-    labels = {key: label if by_knn else f"kNN, {label}" for key, label in CONTROLS.items()}
+    labels = {key: label if by_knn else f"kNN, {label}" for key, label in results[0].controls.items()}
     figure, axes = panels(3, (3.6, 1.2 + 0.38 * (len(groups) + len(labels))), sharey=True)
     for axis, (metric, label) in zip(axes, shown.items(), strict=True):
         rows = [[getattr(run, metric) for run in group] for group in groups.values()]

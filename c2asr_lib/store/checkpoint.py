@@ -15,9 +15,10 @@ from .formats import FileFormat, read_tensors
 from .migrations import Content, migrate_checkpoint
 
 FORMAT = FileFormat(
-    "a checkpoint", 1, "Restore it from a copy, or delete it to start the run again.", migrate_checkpoint
+    "a checkpoint", 2, "Restore it from a copy, or delete it to start the run again.", migrate_checkpoint
 )
 CHECKPOINT_FILE = "checkpoint.pt"
+STATE_FILE = "state.pt"  # a finished run's last checkpoint, which `extend` starts from
 
 _SAVE_EVERY = 60.0
 _WORK_PER_SAVE = 20  # by default, a slow disk or a large state costs at most a twentieth of the time
@@ -38,9 +39,13 @@ class LoopState:
     spreads: list[float] = field(default_factory=list)
     diagnostics: list[dict[str, float]] = field(default_factory=list)
     all_classes: float | None = None
-    baselines: dict[str, float] = field(default_factory=dict)
-    all_class_baselines: dict[str, float] = field(default_factory=dict)
+    proxies: list[list[float | None]] = field(default_factory=list)
+    baselines: dict[str, float | None] = field(default_factory=dict)
+    all_class_baselines: dict[str, float | None] = field(default_factory=dict)
+    task_baselines: dict[str, list[float | None]] = field(default_factory=dict)
+    proxy_baseline: list[float | None] = field(default_factory=list)
     seconds: float = 0.0
+    earlier_seconds: float = 0.0  # of the runs that this one extends
     # (hook, stage, epoch) of each call that created a module. On resume these calls are made again.
     building_calls: list[tuple[str, int, int]] = field(default_factory=list)
     earlier_environments: list[dict[str, Any]] = field(default_factory=list)
@@ -55,12 +60,17 @@ class Checkpoint:
     loop_state: LoopState = field(default_factory=LoopState)
     state: dict[str, Any] | None = None  # a `learner_state.Capture`'s content
     random_state: torch.Tensor | None = None
+    backbone: dict[str, Any] | None = None  # as in a result
 
-    def save(self, folder: Path) -> None:
+    # Only in STATE_FILE
+    sources: list[dict[str, Any]] = field(default_factory=list)  # where each task's images were
+    starting_backbone: dict[str, Any] | None = None  # an imported one's design, and its weights before any training
+
+    def save(self, folder: Path, name: str = CHECKPOINT_FILE) -> None:
         """Tensors are written one at a time, so saving needs no second copy of them in memory."""
         content = {"format_version": FORMAT.version, **vars(self)}
         content["journal"] = vars(content.pop("loop_state"))
-        path, had_checksums = folder / CHECKPOINT_FILE, torch.serialization.get_crc32_options()
+        path, had_checksums = folder / name, torch.serialization.get_crc32_options()
         torch.serialization.set_crc32_options(True)
         try:
             with atomic_file(path) as file:
@@ -74,9 +84,9 @@ class Checkpoint:
             torch.serialization.set_crc32_options(had_checksums)
 
     @classmethod
-    def load(cls, folder: Path) -> "Checkpoint | None":
+    def load(cls, folder: Path, name: str = CHECKPOINT_FILE) -> "Checkpoint | None":
         """With every tensor on the CPU. None if the folder has no checkpoint."""
-        path = folder / CHECKPOINT_FILE
+        path = folder / name
         return FORMAT.read(path, read_tensors, cls._from_content) if path.exists() else None
 
     @classmethod

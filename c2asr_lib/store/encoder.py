@@ -1,46 +1,31 @@
-"""A trained encoder that stands on its own, and its stored form. docs/reproducing.md describes the file."""
+"""A trained encoder that stands on its own, and its stored form. docs/result-format.md describes the file."""
 
 import io
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Literal
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field
 from torch import Tensor, nn
 
-from ..config import Checked
-from ..data import Batch, Task
+from ..data import Batch, Spec, Stream
 from ..data.image_ops import greyscale
 from ..errors import KitError, notice
 from ..evaluation.scorers import extract
 from ..learner import Learner
-from ..models import Backbone, Column, FastSlow, Shape, Trunk, evaluating
+from ..models import Backbone, Column, FastSlow, Imported, Trunk, evaluating
+from ..models.design import Design
 from ..support.files import write_atomically
 from ..support.hardware import private_randomness
 from .formats import FileFormat, read_tensors
+from .migrations import migrate_encoder
 from .result import ENCODER_FILE
+from .trunks import RecordedGraph, rebuild, record, weights_of
 
-FORMAT = FileFormat("an encoder", 1, "Restore it from a copy, or run again into a new folder.")
+FORMAT = FileFormat("an encoder", 2, "Restore it from a copy, or run again into a new folder.", migrate_encoder)
 
 _TRUNKS: dict[type, str] = {Backbone: "backbone", FastSlow: "fast_slow", Column: "columns"}
 _OVERSHOOT = 0.25  # bicubic resizing leaves [0, 1] by less than this; 0–255 or normalised pixels leave it by more
-
-
-class Design(Checked):
-    """Everything about an encoder but its weights."""
-
-    trunk: Literal["backbone", "fast_slow", "columns"]
-    columns: int = Field(ge=1, le=1000)
-    backbone: Literal["resnet18", "resnet18_pooled", "convnet"]
-    channels: Literal[1, 3]
-    width: int = Field(ge=1, le=512)
-    rectified: bool
-    image_size: int = Field(ge=1)
-    mean: list[float]
-    std: list[float]
 
 
 class ImageEncoder(nn.Module):
@@ -49,12 +34,9 @@ class ImageEncoder(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, design: Design, weights: dict[str, Tensor]) -> None:
+    def __init__(self, design: Design, trunk: Trunk | RecordedGraph) -> None:
         super().__init__()
-        with private_randomness():  # the initial weights are thrown away, and must not move the caller's seed
-            self.trunk = _build_trunk(design)
-        self.trunk.load_state_dict(weights)
-        self.design, self.dim = design, self.trunk.dim
+        self.trunk, self.design, self.dim = trunk, design, trunk.dim
         for name, values in (("mean", design.mean), ("std", design.std)):
             self.register_buffer(name, torch.tensor(values).reshape(design.channels, 1, 1), persistent=False)
         self.eval().requires_grad_(False)
@@ -88,76 +70,114 @@ class ImageEncoder(nn.Module):
         return images.float()
 
     def save(self, folder: Path) -> None:
-        content = {"format_version": FORMAT.version, "design": self.design.model_dump(), "weights": _copy(self.trunk)}
+        content = {"format_version": FORMAT.version, "design": self.design.model_dump()}
         stored = io.BytesIO()
-        torch.save(content, stored)
+        torch.save(content | {"weights": weights_of(self.trunk), "recording": self._recording()}, stored)
         write_atomically(folder / ENCODER_FILE, stored.getvalue())
 
-
-def load_encoder(run_dir: str | Path) -> ImageEncoder:
-    """The encoder in a run's folder, or in the file given: on the CPU, in evaluation mode, with frozen weights."""
-    path = Path(run_dir).expanduser()
-    if path.is_dir():
-        path /= ENCODER_FILE
-        if not path.exists():
-            raise KitError(
-                f"{path.parent} has no {ENCODER_FILE}. A run writes one into its `out` folder as it finishes, unless "
-                "its method has a network or features of its own. Check the folder, or run again into a new one."
+    def _recording(self) -> Tensor | None:
+        """A user's network is stored with its graph, so that loading needs neither its code nor its downloads."""
+        if self.design.trunk not in ("factory", "module"):
+            return None
+        side = self.design.image_size
+        example = self.mean.new_zeros(2, self.design.channels, side, side)
+        try:
+            recording = self.trunk.recording if isinstance(self.trunk, RecordedGraph) else record(self.trunk, example)
+        except Exception as error:  # the weights must be saved whatever the network's code does
+            notice(
+                f"torch.export cannot record {self.design.backbone} ({type(error).__name__}). Its weights are saved, "
+                "but loading them will need its code."
             )
+            return None
+        return torch.frombuffer(bytearray(recording), dtype=torch.uint8)
+
+
+def load_encoder(run_dir: str | Path, backbone: nn.Module | None = None) -> ImageEncoder:
+    """The encoder in a run's folder, or in the file given: on the CPU, in evaluation mode, with frozen weights.
+
+    backbone: a network like the one that the run was given. A copy of it then takes the weights, in place of the
+        recorded graph, so that the encoder can be trained further.
+    """
+    design, weights, recording = _read(run_dir)
+    if backbone is None and recording is not None:
+        try:
+            return ImageEncoder(design, RecordedGraph(recording.numpy().tobytes(), weights, design.dim or 0))
+        except Exception:  # PyTorch does not promise to read another version's graphs
+            notice(f"This version of PyTorch cannot read the recorded graph of {design.backbone}.")
+    return _rebuilt(run_dir, design, weights, backbone)
+
+
+def load_trainable(run_dir: str | Path) -> ImageEncoder:
+    """As `load_encoder`, but never as a recorded graph."""
+    design, weights, _ = _read(run_dir)
+    return _rebuilt(run_dir, design, weights, None)
+
+
+def _read(run_dir: str | Path) -> tuple[Design, dict[str, Tensor], Tensor | None]:
     return FORMAT.read(
-        path, read_tensors, lambda stored: ImageEncoder(Design.parse(stored["design"]), stored["weights"])
+        _file_in(run_dir),
+        read_tensors,
+        lambda stored: (Design.parse(stored["design"]), dict(stored["weights"]), stored["recording"]),
     )
 
 
-def encoder_of(learner: Learner, tasks: Sequence[Task]) -> ImageEncoder | None:
-    """A copy of the learner's encoder. None if the copy would not give the learner's own features on `tasks`."""
+def _rebuilt(run_dir: str | Path, design: Design, weights: dict[str, Tensor], module: nn.Module | None) -> ImageEncoder:
     try:
-        return _proven_copy(learner, tasks)
+        return ImageEncoder(design, rebuild(design, weights, module))
+    except RuntimeError as error:
+        raise FORMAT.damaged(_file_in(run_dir), error) from None
+
+
+def _file_in(run_dir: str | Path) -> Path:
+    path = Path(run_dir).expanduser()
+    if path.is_dir() and not (path / ENCODER_FILE).exists():
+        raise KitError(
+            f"{path} has no {ENCODER_FILE}. A run writes one into its `out` folder as it finishes, unless "
+            "its method has a network or features of its own. Check the folder, or run again into a new one."
+        )
+    return path / ENCODER_FILE if path.is_dir() else path
+
+
+def encoder_of(learner: Learner, stream: Stream) -> ImageEncoder | None:
+    """A copy of the learner's encoder. None if the copy would not give the learner's own features.
+
+    An imported backbone is copied even then, since its trained weights are what the run was for.
+    """
+    name, encoder = learner.config.method, None
+    try:
+        encoder = _copy(learner, stream.spec)
+        _check_features(encoder, learner, stream)
     except Exception as error:  # whatever a user's method does, its finished run must not be lost
         reason = error if isinstance(error, KitError) else "its network is not the one that the kit would rebuild"
-        notice(
-            f"{learner.config.method} leaves no encoder to save or evaluate, because {reason}. "
-            "Use result.learner.features instead."
-        )
-        return None
+        if encoder is None or not isinstance(learner.objective.encoder.backbone, Imported):
+            notice(
+                f"{name} leaves no encoder to save or evaluate, because {reason}. Use result.learner.features instead."
+            )
+            return None
+        notice(f"The saved encoder is {name}'s backbone alone, and was not what was scored, because {reason}.")
+    return encoder.cpu()
 
 
-def _proven_copy(learner: Learner, tasks: Sequence[Task]) -> ImageEncoder:
+def _copy(learner: Learner, spec: Spec) -> ImageEncoder:
     trunk, view = learner.objective.encoder.backbone, learner.objective.augment
+    seen = {"image_size": view.size, "mean": list(view.mean), "std": list(view.std)}
+    seen |= {"stored_size": spec.image_shape[-1], "pixel_range": spec.pixel_range, "class_names": spec.class_names}
+    if isinstance(trunk, Imported):
+        design, network = Design.parse(trunk.design.model_dump() | seen), trunk.network
+        return ImageEncoder(design, rebuild(design, weights_of(trunk), network))
     if type(trunk) not in _TRUNKS:
         raise KitError(f"the kit cannot rebuild its network, a {type(trunk).__name__}")
     shape = asdict(trunk.shape)
-    design = Design(
-        trunk=_TRUNKS[type(trunk)],  # type: ignore[arg-type]
-        columns=trunk.index + 1 if isinstance(trunk, Column) else 1,
-        backbone=shape.pop("name"),
-        image_size=view.size,
-        mean=list(view.mean),
-        std=list(view.std),
-        **shape,
-    )
-    encoder = ImageEncoder(design, _copy(trunk))
+    shape |= {"backbone": shape.pop("name"), "columns": trunk.index + 1 if isinstance(trunk, Column) else 1}
+    design = Design.parse({"trunk": _TRUNKS[type(trunk)], **shape, **seen})
+    return ImageEncoder(design, rebuild(design, weights_of(trunk)))
+
+
+def _check_features(encoder: ImageEncoder, learner: Learner, stream: Stream) -> None:
     # A progressive network answers earlier tasks with earlier columns, so only its last task can agree.
-    sample = Batch.cat([task.test[:2] for task in (tasks[-1:] if isinstance(trunk, Column) else tasks)])
+    tasks = stream.tasks[-1:] if isinstance(learner.objective.encoder.backbone, Column) else stream.tasks
+    sample = Batch.cat([(task.test if task.is_scored else task.train)[:2] for task in tasks])
     with private_randomness(learner.device), evaluating(learner):
         scored, copied = extract(learner.features, sample), encoder.to(learner.device)(sample.images).cpu()
     if scored.shape != copied.shape or not (scored - copied).norm() <= 1e-3 * scored.norm():
         raise KitError("its `features` are not what its network gives for the plain images")
-    return encoder.cpu()
-
-
-def _build_trunk(design: Design) -> Trunk:
-    shape = Shape(design.backbone, design.channels, design.width, design.rectified)
-    if design.trunk != "columns":
-        return FastSlow(shape) if design.trunk == "fast_slow" else Backbone(shape)
-    column = Column(shape)
-    for _ in range(1, design.columns):
-        column = Column(shape, column)
-    return column
-
-
-def _copy(trunk: nn.Module) -> dict[str, Tensor]:
-    """Compact copies: a weight that is a view would bring its whole storage into the file."""
-    return {
-        name: value.cpu().clone(memory_format=torch.contiguous_format) for name, value in trunk.state_dict().items()
-    }

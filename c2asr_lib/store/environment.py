@@ -3,16 +3,18 @@
 import hashlib
 import math
 import platform
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from .. import __version__
 from ..config import Config
-from ..data import Stream
+from ..data import Stream, Task
 from ..support.hardware import find_device, find_precision
 
 DATA = "data_digest"
+ORIGIN = "extended_from"  # only in an extension: the fingerprint of the run before it
 
 _BYTES_PER_READ = 2**24
 
@@ -35,12 +37,23 @@ def describe_environment(config: Config, stream: Stream) -> dict[str, Any]:
 def digest(stream: Stream) -> str:
     """Of every image and label that is trained on or scored, in order. A large dataset is read a piece at a time."""
     total = hashlib.sha256()
-    for task in stream.tasks:
-        for split in (task.train, task.test, task.valid):
-            if split is None:
-                continue
-            total.update(repr((split.image_shape, split.labels.tolist())).encode())
-            rows = max(1, _BYTES_PER_READ // math.prod(split.image_shape))
-            for start in range(0, len(split), rows):
-                total.update(split[start : start + rows].images.contiguous().numpy().data)
+    for task in stream.tasks[stream.learned :]:
+        _add_task(total, task, lambda label: label)
     return total.hexdigest()[:32]
+
+
+def task_digest(task: Task, class_names: Sequence[str]) -> str:
+    """It takes the classes by name, so it stays the same in a stream that numbers them otherwise."""
+    total = hashlib.sha256()
+    _add_task(total, task, [*class_names, None].__getitem__)
+    return total.hexdigest()[:32]
+
+
+def _add_task(total: "hashlib._Hash", task: Task, name_of: Callable[[int], object]) -> None:
+    for split in (task.train, task.test, task.valid, task.labelled):
+        if split is None:
+            continue
+        total.update(repr((split.image_shape, list(map(name_of, split.labels.tolist())))).encode())
+        rows = max(1, _BYTES_PER_READ // math.prod(split.image_shape))
+        for start in range(0, len(split), rows):
+            total.update(split[start : start + rows].images.contiguous().numpy().data)

@@ -11,12 +11,13 @@ from ..errors import Busy, Diverged, KitError, notice
 from ..learner import Learner
 from ..support.files import cannot_save, remove_partial_files, writable_folder
 from ..support.locks import LOCK_FILE, holding
-from .checkpoint import CHECKPOINT_FILE, Checkpoint
-from .environment import DATA
+from .checkpoint import CHECKPOINT_FILE, STATE_FILE, Checkpoint
+from .environment import DATA, ORIGIN
 from .identity import differences
 from .result import ENCODER_FILE, FILE_NAME, Result
 
 _WAY_OUT = f"choose another folder, or delete its {CHECKPOINT_FILE} to give that run up."
+_MAY_CHANGE = ("device", "extendable", "pixel_range")  # the data's digest shows whether the last made any difference
 
 
 @contextmanager
@@ -39,7 +40,7 @@ def claimed(path: Path) -> Iterator[None]:
 def starting_point(folder: Path, config: Config, method: type[Learner]) -> Iterator[Checkpoint]:
     """The checkpoint to start from. An empty folder gets a new one, and another run's is refused."""
     stored, settings = Checkpoint.load(folder), config.flat()
-    if stored and (unlike := differences(stored.settings, config, method, ignored=("device",))):
+    if stored and (unlike := differences(stored.settings, config, method, ignored=_MAY_CHANGE)):
         raise KitError(f"{folder} holds a different run, unfinished: {unlike}. Use its settings, {_WAY_OUT}")
     start = stored or Checkpoint(settings)
     start.settings = settings
@@ -60,8 +61,15 @@ def _has_progress(folder: Path) -> bool:
     return stored is not None and stored.state is not None
 
 
-def admit(folder: Path, start: Checkpoint, environment: dict[str, Any]) -> None:
-    """Refuse to resume on other data, and say so if another machine may make the result inexact."""
+def admit(folder: Path, start: Checkpoint, environment: dict[str, Any], backbone: dict[str, Any] | None) -> None:
+    """Refuse to resume on other data or from another start, and say so if another machine may make it inexact."""
+    if start.environment and start.environment.get(ORIGIN) != environment.get(ORIGIN):
+        raise KitError(f"{folder} holds an unfinished extension of another run. Extend that one, {_WAY_OUT}")
+    if start.state is not None and start.settings["pretrained"] and start.backbone != backbone:
+        raise KitError(
+            f"{folder} holds an unfinished run from another backbone: the code or the weights of "
+            f"{start.settings['backbone']} have changed since it began. Put them back as they were, {_WAY_OUT}"
+        )
     changed = [
         f"{key} is {before!r}, not {environment[key]!r}"
         for key, before in start.environment.items()
@@ -81,13 +89,15 @@ def admit(folder: Path, start: Checkpoint, environment: dict[str, Any]) -> None:
             "unbroken run's."
         )
         start.loop_state.earlier_environments.append(start.environment)
-    is_first_sight, start.environment = not start.environment, environment
+    is_first_sight, start.environment, start.backbone = not start.environment, environment, backbone
     _remove_partial_files(folder)
     if is_first_sight:
         start.save(folder)
 
 
-def complete(folder: Path, result: Result) -> None:
+def complete(folder: Path, result: Result, kept: Checkpoint | None) -> None:
+    if kept:
+        kept.save(folder, STATE_FILE)
     try:
         result.save(folder)
     except OSError as error:
@@ -110,5 +120,5 @@ def tidy(folder: Path) -> None:
 
 
 def _remove_partial_files(folder: Path) -> None:
-    for name in (CHECKPOINT_FILE, ENCODER_FILE, FILE_NAME):
+    for name in (CHECKPOINT_FILE, STATE_FILE, ENCODER_FILE, FILE_NAME):
         remove_partial_files(folder / name)

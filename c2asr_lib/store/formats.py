@@ -36,9 +36,12 @@ class FileFormat:
         except Exception as error:  # a damaged file can raise nearly anything
             if isinstance(error, OSError) and error.filename:
                 raise KitError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
-            cause = error if isinstance(error, KitError) else type(error).__name__
-            raise KitError(f"{path} is damaged or is not {self.name} ({cause}). {self.if_damaged}") from None
+            raise self.damaged(path, error) from None
         raise KitError(f"{path} has format {version!r}, but this kit reads up to {self.version}. Upgrade the kit.")
+
+    def damaged(self, path: Path, error: Exception) -> KitError:
+        cause = error if isinstance(error, KitError) else type(error).__name__
+        return KitError(f"{path} is damaged or is not {self.name} ({cause}). {self.if_damaged}")
 
 
 def read_json(path: Path) -> Any:

@@ -23,7 +23,8 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from ..config import Checked
-from ..data import Batch
+from ..data import Batch, Spec
+from ..models import Imported
 
 Node = tuple[str, Any]
 
@@ -96,7 +97,9 @@ class Capture:
         if type(value) in (Tensor, nn.Parameter):
             gradient = self._refer(value.grad, path)
             return "weight", (value.detach(), value.requires_grad, type(value) is nn.Parameter, gradient)
-        if isinstance(value, nn.Module):
+        if isinstance(value, Spec):  # the run supplies it, and it grows when the run is extended
+            return "as built", None
+        if isinstance(value, nn.Module) and not isinstance(value, Imported):  # whose state_dict is all that changes
             plain = {name: item for name, item in vars(value).items() if name not in _MODULE_INTERNALS}
             groups = value._parameters, value._buffers, value._modules, plain
             return "module", (type(value).__name__, *map(partial(self._each, path=path), groups))

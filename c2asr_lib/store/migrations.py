@@ -25,12 +25,21 @@ _BEFORE_THE_SETTING = {
 
 def migrate_result(content: Content) -> Content:
     unmeasured: Content = {"spread": None, "collapsed": None, "diagnostics": [], "notes": []}
+    if content["format_version"] == 1:
+        unmeasured |= {"task_baselines": {}, "proxy_matrix": None, "proxy_baseline": None, "backbone": None}
+        unmeasured |= {"task_names": [], "class_names": [], "image_shape": [], "pixel_range": None}
     environment = {"instructions": None, DATA: None} | content["environment"]
     return unmeasured | migrate_config(content) | {"environment": environment}
 
 
 def migrate_checkpoint(content: Content) -> Content:
     return content | {"settings": _BEFORE_THE_SETTING | content["settings"]}
+
+
+def migrate_encoder(content: Content) -> Content:
+    if content["format_version"] == 1:
+        return content | {"design": content["design"] | {"pixel_range": "per_image"}, "recording": None}
+    return content
 
 
 def migrate_config(content: Content) -> Content:

@@ -15,10 +15,11 @@ from ..support.files import write_atomically
 from .formats import FileFormat, read_json
 from .migrations import Content, migrate_result
 
-FORMAT = FileFormat("a result", 1, "Move it away and run again.", migrate_result)
+FORMAT = FileFormat("a result", 2, "Move it away and run again.", migrate_result)
 FILE_NAME = "result.json"
 ENCODER_FILE = "encoder.pt"
-CONTROLS = {"random_encoder": "untrained encoder", "pixels": "raw pixels"}
+# The first two are one control, the starting encoder. A run has the one that describes its start.
+CONTROLS = {"random_encoder": "untrained encoder", "pretrained": "pretrained encoder", "pixels": "raw pixels"}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -26,10 +27,10 @@ class Result:
     """Accuracies are in percent, from the config's `scorer`. Whatever is undefined is None."""
 
     config: Config
-    accuracy_matrix: list[list[float | None]]  # row i is after stage i; None where a task is still unseen
+    accuracy_matrix: list[list[float | None]]  # row i is after stage i; None for a task unseen or without labels
     all_class_accuracy: float | None  # one kNN vote over every class, with the task unknown
-    baselines: dict[str, float]  # the controls' `accuracy`, always by kNN
-    all_class_baselines: dict[str, float]
+    baselines: dict[str, float | None]  # the controls' `accuracy`, always by kNN
+    all_class_baselines: dict[str, float | None]
     knn_k_used: list[int]  # per task
     updates: list[int]  # optimiser steps per stage
     history: list[dict[str, float]]  # per epoch: its stage, and the mean of each term and diagnostic
@@ -39,6 +40,14 @@ class Result:
     collapsed: bool | None = None
     diagnostics: list[dict[str, float]] = field(default_factory=list)  # what `Learner.diagnose` found, with its stage
     notes: list[str] = field(default_factory=list)  # how the data files departed from the benchmark
+    task_baselines: dict[str, list[float | None]] = field(default_factory=dict)  # each control's score on each task
+    proxy_matrix: list[list[float | None]] | None = None  # as `accuracy_matrix`, for the tasks without labels
+    proxy_baseline: list[float | None] | None = None  # the starting encoder's
+    backbone: dict[str, Any] | None = None  # an imported one's name, size and digests
+    task_names: list[str] = field(default_factory=list)
+    class_names: list[str] = field(default_factory=list)
+    image_shape: list[int] = field(default_factory=list)  # as stored: channels, height, width
+    pixel_range: str | None = None
     learner: Any = field(default=None, compare=False)  # the trained Learner; not stored
     encoder: Any = field(default=None, compare=False)  # an nn.Module from images to features; stored apart
 
@@ -57,6 +66,17 @@ class Result:
     @property
     def learning_accuracy(self) -> float | None:
         return metrics.learning_accuracy(self.accuracy_matrix)
+
+    @property
+    def controls(self) -> dict[str, str]:
+        """The key and the name of each of this run's controls, with the starting encoder first."""
+        return {key: CONTROLS[key] for key in ("pretrained" if self.config.pretrained else "random_encoder", "pixels")}
+
+    @property
+    def gain(self) -> float | None:
+        """The points by which kNN accuracy ends above the starting encoder's."""
+        start = self.baselines[next(iter(self.controls))]
+        return None if start is None or self.accuracy is None or self.config.scorer != "knn" else self.accuracy - start
 
     def __repr__(self) -> str:
         return (
@@ -108,8 +128,9 @@ def _checked_result(content: Content) -> Result:
         except ValidationError:
             raise KitError(f"{name} has the wrong type") from None
     scores = [score for row in result.accuracy_matrix for score in row] + [result.all_class_accuracy]
-    scores += [controls[key] for controls in (result.baselines, result.all_class_baselines) for key in CONTROLS]
-    if result.accuracy is None or not all(0 <= score <= 100 for score in scores if score is not None):
+    scores += [controls[key] for controls in (result.baselines, result.all_class_baselines) for key in result.controls]
+    metrics.accuracy(result.accuracy_matrix)  # refuses a matrix of the wrong shape
+    if not result.accuracy_matrix or not all(0 <= score <= 100 for score in scores if score is not None):
         raise KitError("its scores are not all percentages")
     return result
 
@@ -128,11 +149,13 @@ def summary_table(results: Sequence[Result], names: Sequence[str] | None = None)
     if first.config.scorer == "classifier":
         header = (first.config.setting.replace("_", "-") + ", in percent", "ACC", "FM", "LA")
         rows = [(name, r.accuracy, r.fm, r.learning_accuracy) for name, r in zip(names, results, strict=True)]
-        rows += [(f"kNN, {label}", first.baselines[key], None, None) for key, label in CONTROLS.items()]
+        rows += [(f"kNN, {label}", first.baselines[key], None, None) for key, label in first.controls.items()]
     else:
         header = ("kNN, in percent", "accuracy", "forgetting", "all classes")
         rows = [(name, r.accuracy, r.forgetting, r.all_class_accuracy) for name, r in zip(names, results, strict=True)]
-        rows += [(label, first.baselines[key], None, first.all_class_baselines[key]) for key, label in CONTROLS.items()]
+        rows += [
+            (label, first.baselines[key], None, first.all_class_baselines[key]) for key, label in first.controls.items()
+        ]
     lines = [header, *((name, *map(show, values)) for name, *values in rows)]
     width = max(20, *(len(line[0]) for line in lines))
     return "\n".join(f"{name:<{width}}" + "".join(f"{cell:>13}" for cell in cells) for name, *cells in lines)

@@ -16,7 +16,7 @@ DIVERGED_FILE = "diverged.json"
 PLANNED_FILE = "planned.json"
 FAILED_FILE = "failed.json"
 EVALUATION_FILES = "evaluation-*.json"
-FORMAT = FileFormat("one of a run's records", 1, "Delete it, and repeat the command that wrote it.", migrate_config)
+FORMAT = FileFormat("one of a run's records", 2, "Delete it, and repeat the command that wrote it.", migrate_config)
 
 
 class _Stored(Checked):

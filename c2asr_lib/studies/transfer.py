@@ -43,7 +43,8 @@ def evaluate(
     for note in notes:
         notice(note)
     if target.dataset != config.dataset:
-        encoder = _normalising_for(_dataset_of(target, config), encoder)
+        if result.backbone is None:  # an imported backbone keeps the normalisation that it was pretrained with
+            encoder = _normalising_for(_dataset_of(target, config), encoder)
     elif not target.unseen_only:
         notice(f"This encoder was trained on {config.dataset}, so these scores are not out of distribution.")
     if len(train) < config.knn_k:
@@ -116,12 +117,12 @@ def _normalising_for(dataset: Dataset, encoder: ImageEncoder) -> ImageEncoder:
         values = torch.tensor(getattr(dataset, name), dtype=torch.float64)[None, :, None, None]
         values = greyscale(values) if encoder.design.channels == 1 else values.expand(1, 3, 1, 1)
         statistics[name] = values.flatten().tolist()
-    return ImageEncoder(encoder.design.model_copy(update=statistics), encoder.trunk.state_dict())
+    return ImageEncoder(encoder.design.model_copy(update=statistics), encoder.trunk)
 
 
 def _embed(encoder: ImageEncoder, data: Batch, bar: tqdm) -> Tensor:
     design = encoder.design
-    per_image = design.columns * design.width * design.image_size**2
+    per_image = design.columns * (design.width or 64) * design.image_size**2
     step = max(1, min(IMAGES_PER_PASS, _VALUES_PER_MAP // per_image))
     features = torch.empty(len(data), encoder.dim)  # filled in place, as joining the pieces would need twice the room
     for start in range(0, len(data), step):

@@ -15,6 +15,7 @@ from ..data import Spec, Stream, batch_rows, batches_per_epoch
 from ..errors import Diverged, KitError, Paused
 from ..evaluation import scorers
 from ..learner import Learner, Terms
+from ..metrics import accuracy
 from ..store.checkpoint import CheckpointWriter, LoopState
 from ..store.result import Result
 from ..support.hardware import find_device, private_randomness, reseed
@@ -45,6 +46,7 @@ class StepCounter:
 
     def __init__(self, config: Config, stream: Stream) -> None:
         self.per_stage = [config.epochs * batches_per_epoch(len(data), config.batch_size) for data in stream.stages]
+        self.per_stage[: stream.learned] = [0] * stream.learned
         self.total = sum(self.per_stage)
 
     def done(self, loop_state: LoopState) -> int:
@@ -79,20 +81,31 @@ def train(
     """
     reuse_large_blocks(config, stream.spec)
     with private_randomness(find_device(config.device)), torch.enable_grad():
+        if writer and stream.learned:
+            _renew_controls(method, config, stream, writer.start.loop_state)
         learner = build_learner(method, config, stream.spec)
         loop_state = _Run(learner, stream, listener, writer).finish()
 
-    banks, spreads = [len(task.train) for task in stream.tasks], loop_state.spreads
+    banks, spreads = [len(task.bank) if task.is_scored else 0 for task in stream.tasks], loop_state.spreads
+    spec, proxies = stream.spec, _padded(loop_state.proxies, len(stream.tasks))
+    has_proxies = any(value is not None for row in proxies for value in row)
     return Result(
         config=config,
-        accuracy_matrix=loop_state.matrix,
+        accuracy_matrix=_padded(loop_state.matrix, len(stream.tasks)),
         all_class_accuracy=loop_state.all_classes,
         baselines=loop_state.baselines,
         all_class_baselines=loop_state.all_class_baselines,
+        task_baselines=loop_state.task_baselines,
+        proxy_matrix=proxies if has_proxies else None,
+        proxy_baseline=loop_state.proxy_baseline if has_proxies else None,
+        task_names=list(spec.task_names) or [str(t + 1) for t in range(spec.tasks)],
+        class_names=list(spec.class_names),
+        image_shape=list(spec.image_shape),
+        pixel_range=spec.pixel_range,
         knn_k_used=[min(config.knn_k, size if config.setting == "task_aware" else sum(banks)) for size in banks],
         updates=loop_state.updates,
         history=loop_state.history,
-        train_seconds=round(loop_state.seconds, 2),
+        train_seconds=round(loop_state.earlier_seconds + loop_state.seconds, 2),
         environment={},
         spread=spreads or None,
         collapsed=min(spreads) < scorers.COLLAPSED_BELOW if spreads else None,
@@ -100,6 +113,26 @@ def train(
         notes=list(stream.notes),
         learner=learner.eval(),
     )
+
+
+def _padded(rows: list[list[float | None]], tasks: int) -> list[list[float | None]]:
+    return [[*row, *[None] * (tasks - len(row))] for row in rows]
+
+
+def _measure_controls(learner: Learner, stream: Stream, loop_state: LoopState) -> None:
+    for name, control in scorers.controls(learner, stream.tasks).items():
+        loop_state.task_baselines[name], loop_state.all_class_baselines[name] = control.per_task, control.all_classes
+        loop_state.baselines[name] = accuracy([control.per_task])
+    loop_state.proxy_baseline = scorers.proxies(learner, stream.tasks)
+
+
+def _renew_controls(method: type[Learner], config: Config, stream: Stream, loop_state: LoopState) -> None:
+    """An extension's controls are still the first run's starting encoder, on the tasks that can be scored now."""
+    measured = [score is not None for score in loop_state.task_baselines["pixels"]]
+    if loop_state.stage < len(stream.stages) and measured != [task.is_scored for task in stream.tasks]:
+        start = build_learner(method, config, stream.spec)
+        Hooks(start, stream).call("begin_task", 0)
+        _measure_controls(start, stream, loop_state)
 
 
 class _Run:
@@ -125,9 +158,7 @@ class _Run:
         learner, loop_state = self.learner, self.loop_state
         self.hooks.call("begin_task", loop_state.stage)
         if loop_state.stage == 0:
-            for name, control in scorers.controls(learner, self.stream.tasks).items():
-                loop_state.baselines[name] = fmean(control.per_task)
-                loop_state.all_class_baselines[name] = control.all_classes
+            _measure_controls(learner, self.stream, loop_state)
         self.stopping = EarlyStopping(learner, self.config.patience) if self.config.patience else None
         learner.train()
         loop_state.phase = "train"
@@ -172,7 +203,7 @@ class _Run:
         entry |= {name: float(f"{fmean(series):.5g}") for name, series in loop_state.values.items()}
         if self.stopping:
             held_out = self.stream.held_out_in(loop_state.stage)
-            entry["held_out_accuracy"] = fmean(scorers.scores(self.learner, held_out)[0])
+            entry["held_out_accuracy"] = accuracy([scorers.scores(self.learner, held_out)[0]]) or 0.0
             is_over = self.stopping.is_over(entry["held_out_accuracy"])
         loop_state.history.append(entry)
         loop_state.epoch, loop_state.values = loop_state.epoch + 1, {}
@@ -188,10 +219,10 @@ class _Run:
     def _score(self) -> None:
         loop_state, stream = self.loop_state, self.stream
         last = loop_state.stage == len(stream.stages) - 1
-        row, loop_state.all_classes = scorers.scores(
-            self.learner, stream.seen_after(loop_state.stage), with_all_classes=last
-        )
-        loop_state.matrix.append([*row, *[None] * (len(stream.tasks) - len(row))])
+        seen = stream.seen_after(loop_state.stage)
+        row, loop_state.all_classes = scorers.scores(self.learner, seen, with_all_classes=last)
+        loop_state.matrix.append(row)
+        loop_state.proxies.append(scorers.proxies(self.learner, seen))
         spread = scorers.output_spread(self.learner, self.data)
         loop_state.spreads += [] if spread is None else [spread]
         if found := scorers.diagnostics(self.learner, self.data):

@@ -6,7 +6,6 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
-from statistics import fmean
 
 from tqdm import tqdm
 
@@ -14,6 +13,7 @@ from ..config import Config
 from ..data import Stream
 from ..errors import notice
 from ..learner import Learner, Terms
+from ..metrics import accuracy
 from ..support.hardware import private_randomness
 from .loop import Event, StepCounter
 
@@ -52,8 +52,9 @@ class Progress:
                 step = f"step {loop_state.step}/{self._counter.per_stage[event.stage]}"
                 self._line(f"{task}, {step}, loss {self._loss(event)}, {self._time_left(event, done)} left")
         elif event.kind == "scored":
-            accuracy = fmean(score for score in loop_state.matrix[-1] if score is not None)
-            summary = f"loss {self._loss(event)}, accuracy {accuracy:.1f}, {self._time_left(event, done)} left"
+            score = accuracy(loop_state.matrix[-1:])
+            scored = "no labels" if score is None else f"accuracy {score:.1f}"
+            summary = f"loss {self._loss(event)}, {scored}, {self._time_left(event, done)} left"
             self._line(f"{task}, scored after step {loop_state.step}, {summary}")
 
         if self._bar is not None:

@@ -3,13 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..config import LESSON_RATES, PRESETS, Config
+from ..config import KIT_BACKBONES, LESSON_RATES, PRESETS, Config
 from ..data import find_dataset, locate_dataset, split_classes
 from ..errors import KitError, look_up, unknown
 from ..learner import Learner
 from ..methods import METHODS, Method, find_method, methods_with
+from ..models import Imported
 from ..objectives import OBJECTIVES
 from ..support.hardware import find_device
+from .backbones import check_backbone, locate_backbone
 
 Values = Mapping[str, Any]
 
@@ -29,12 +31,16 @@ def configure(method: Method, preset: str, changes: Values) -> Config:
     learner, given = find_method(method), flattened(changes)
     name = method if isinstance(method, str) else learner.__name__
     _check_names(given, name, learner)
+    if "backbone" in given and "backbone" not in learner.Settings.model_fields:
+        given["backbone"] = locate_backbone(given["backbone"])
     base = {**look_up("preset", preset, PRESETS), "method": name, "preset": preset}
 
     def fitted(chosen: Values) -> Config:
         """The settings so far, with the preset's values for the dataset and the objective that they name."""
         draft = build_config(learner, base, {**chosen, **given})
-        config = build_config(learner, base | _fit_preset(base, draft), {**chosen, **given})
+        config = build_config(
+            learner, base | _fit_preset(base, draft) | _fit_backbone(draft, given), {**chosen, **given}
+        )
         cap = {} if "train_per_class" in given else {"train_per_class": _fit_cap(config, chosen, base)}
         return config.model_copy(update={"dataset": locate_dataset(config.dataset), **cap})
 
@@ -43,11 +49,33 @@ def configure(method: Method, preset: str, changes: Values) -> Config:
     config = fitted(chosen | _tuned(learner, build_config(learner, base, chosen | given)))
     config = config.model_copy(update={"tasks": config.tasks or find_dataset(config).tasks})
 
+    if "extendable" not in given and not _can_be_extended(config, learner):
+        config = config.model_copy(update={"extendable": False})
+
+    if config.extends is not None:
+        raise KitError("extends is set by `extend`, which trains a finished run on further tasks. Leave it out.")
+    check_backbone(config)
+    _check_config(config, learner)
+    return config
+
+
+def configure_new_tasks(earlier: Config, learner: type[Learner], changes: Values) -> Config:
+    """A finished run's settings, with those that described its own tasks replaced."""
+    cleared = dict.fromkeys(("tasks", "task_order", "task_groups", "stop_after", "class_order_seed"))
+    config = Config.parse({**earlier.model_dump(), **cleared, **changes})
+    config = config.model_copy(update={"dataset": locate_dataset(config.dataset)})
+    dataset = find_dataset(config)
+    fitted = {"tasks": config.tasks or dataset.tasks, "displacement": config.displacement * dataset.displaceable}
+    config = config.model_copy(update=fitted)
+    _check_config(config, learner)
+    return config
+
+
+def _check_config(config: Config, learner: type[Learner]) -> None:
     _check_pairing(config, learner)
     split_classes(config)
     find_device(config.device)
     learner.check(config)
-    return config
 
 
 def flattened(changes: Values) -> dict[str, Any]:
@@ -86,6 +114,19 @@ def _fit_preset(preset: Values, config: Config) -> dict[str, Any]:
     return defaults
 
 
+def _fit_backbone(config: Config, given: Values) -> dict[str, Any]:
+    """An imported backbone starts from its weights. Training its statistics would undo much of what they know."""
+    pretrained = config.pretrained if "pretrained" in given else config.backbone not in KIT_BACKBONES
+    defaults: dict[str, Any] = {"pretrained": pretrained, "freeze_statistics": pretrained}
+    if isinstance(earlier := getattr(config.backbone, "value", None), Imported):
+        defaults["image_size"] = earlier.design.image_size
+    return defaults
+
+
+def _can_be_extended(config: Config, learner: type[Learner]) -> bool:
+    return not learner.pools_tasks and "labels" not in look_up("objective", config.objective, OBJECTIVES).provides
+
+
 def _fit_cap(config: Config, *layers: Values) -> int | None:
     """The first of the layers' values of train_per_class that the dataset can fill, or else None for all images."""
     dataset = find_dataset(config)
@@ -111,6 +152,11 @@ def _check_pairing(config: Config, learner: type[Learner]) -> None:
         )
     if config.scorer == "classifier" and "labels" not in provided:
         raise KitError(f"The objective {config.objective} trains no classifier to score. Use scorer=knn.")
+    if config.extendable and not _can_be_extended(config, learner):
+        cause = "it trains on all tasks at once" if learner.pools_tasks else "its classifier's outputs are fixed"
+        raise KitError(
+            f"A run of {name} under {config.objective} cannot be extended, as {cause}. Leave extendable out."
+        )
     if config.labelled_fraction < 1 and not learner.copes_without_labels:
         able = [other for other in METHODS if find_method(other).copes_without_labels]
         raise KitError(f"{name} has no semi-supervised form. labelled_fraction below 1 is for: {', '.join(able)}.")

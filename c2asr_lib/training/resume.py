@@ -1,6 +1,7 @@
 """Taking a learner's state for a checkpoint, and giving it back to a newly built one."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 from weakref import WeakSet, WeakValueDictionary
 
@@ -10,7 +11,7 @@ from torch import nn
 from ..data import Batch, Stream
 from ..errors import Diverged, KitError, notice
 from ..learner import Learner
-from ..store.checkpoint import CHECKPOINT_FILE, Checkpoint, CheckpointWriter
+from ..store.checkpoint import CHECKPOINT_FILE, CheckpointWriter
 from ..store.learner_state import Capture, Mismatch, Restore
 from ..support.hardware import reseed
 from .early_stopping import EarlyStopping
@@ -72,9 +73,7 @@ class ResumableHooks(Hooks):
             )
         capture, start = self._capture(stopping=stopping), self.writer.start
         self._warn_of_gaps(capture)
-        self.writer.save(
-            Checkpoint(start.settings, start.environment, self._loop_state, capture.content, torch.get_rng_state())
-        )
+        self.writer.save(replace(start, state=capture.content, random_state=torch.get_rng_state()))
 
     def restore(self) -> EarlyStopping | None:
         """Bring the learner to the writer's checkpoint. Returns the stage's early stopping, if it has any."""

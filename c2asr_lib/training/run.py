@@ -7,20 +7,28 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from ..config import Config, full_path
-from ..data import UNLABELLED, Stream, load_stream
+from ..data import UNLABELLED, Stream, Task, load_stream
 from ..errors import KitError, Paused, notice
 from ..evaluation.scorers import COLLAPSED_BELOW
 from ..learner import Learner
 from ..methods import Method, find_method
+from ..objectives import OBJECTIVES
 from ..store import folder as run_folder
-from ..store.checkpoint import CheckpointWriter, parse_interval
+from ..store.checkpoint import Checkpoint, CheckpointWriter, parse_interval
 from ..store.encoder import encoder_of, load_encoder
-from ..store.environment import describe_environment, digest
+from ..store.environment import ORIGIN, describe_environment, digest
 from ..store.identity import check_same_images, differences, own_images_digest
+from ..store.learner_state import Capture
 from ..store.result import ENCODER_FILE, FILE_NAME, Result
+from ..store.trunks import weights_of
+from ..store.verdict import is_warning, verdict
 from ..support.hardware import find_device
+from .backbones import check_same_backbone, describe_backbone, with_starting_backbone
 from .curves import Curves, erase_curves
+from .earlier_tasks import sources_of
 from .loop import Event, StepCounter, train
 from .progress import Progress, describe_duration, estimate_seconds
 from .resolve import build_config, configure, flattened
@@ -56,43 +64,61 @@ def run(
     except KitError:
         if out is None or (asked := _with_images_gone(Path(out).expanduser(), method, preset, changes)) is None:
             raise
-        return _finished_run(Path(out).expanduser(), learner, asked, data_dir)
-    watchers = _Watchers(progress, tensorboard, after_task)
-    if out is None:
-        if stop is not None or save_every is not None or tensorboard:
-            raise KitError("stop, save_every and tensorboard need a folder to write to. Give out= as well.")
-        stream = training_stream(learner, config, load_stream(config, data_dir))
-        return _train(learner, config, stream, describe_environment(config, stream), watchers, None)
-
-    folder = Path(out).expanduser()
-    if not (folder / FILE_NAME).exists():
-        with run_folder.claimed(folder):
-            if not (folder / FILE_NAME).exists():  # another process may have finished it meanwhile
-                with run_folder.starting_point(folder, config, learner) as start:
-                    stream = training_stream(learner, config, load_stream(config, data_dir))
-                    run_folder.admit(folder, start, describe_environment(config, stream))
-                    writer = CheckpointWriter(folder, start, save_every, stop)
-                    return _train(learner, config, stream, start.environment, watchers, writer)
-    return _finished_run(folder, learner, config, data_dir)
+        return _finished_run(Path(out).expanduser(), Request(learner, asked, lambda: load_stream(asked, data_dir)))
+    request = Request(
+        learner, config, lambda: load_stream(config, data_dir), Watchers(progress, tensorboard, after_task)
+    )
+    if out is not None:
+        return carry_out(request, Path(out).expanduser(), save_every, stop)
+    if stop is not None or save_every is not None or tensorboard:
+        raise KitError("stop, save_every and tensorboard need a folder to write to. Give out= as well.")
+    return _train(*_prepare(request), None)
 
 
 @dataclass(frozen=True)
-class _Watchers:
-    progress: bool
-    tensorboard: bool
-    after_task: Callable[[int, Learner], object] | None
+class Watchers:
+    progress: bool = False
+    tensorboard: bool = False
+    after_task: Callable[[int, Learner], object] | None = None
 
 
-def _train(
-    learner: type[Learner],
-    config: Config,
-    stream: Stream,
-    environment: dict[str, Any],
-    watchers: _Watchers,
-    writer: CheckpointWriter | None,
-) -> Result:
+@dataclass(frozen=True)
+class Request:
+    learner: type[Learner]
+    config: Config
+    read: Callable[[], Stream]  # called only if the images are needed
+    watchers: Watchers = Watchers()
+    origin: Checkpoint | None = None  # for an extension: what the run before it kept
+
+
+def carry_out(request: Request, folder: Path, save_every: float | None, stop: Callable[[], object] | None) -> Result:
+    """Train in the folder, from its checkpoint if it has one. A run that it already holds is not repeated."""
+    if not (folder / FILE_NAME).exists():
+        with run_folder.claimed(folder):
+            if not (folder / FILE_NAME).exists():  # another process may have finished it meanwhile
+                with run_folder.starting_point(folder, request.config, request.learner) as start:
+                    request, stream, environment = _prepare(request)
+                    run_folder.admit(folder, start, environment, describe_backbone(request.config))
+                    if (origin := request.origin) and start.state is None:
+                        start.state, start.random_state, before = origin.state, origin.random_state, origin.loop_state
+                        earlier_seconds = before.earlier_seconds + before.seconds
+                        start.loop_state = replace(before, seconds=0.0, earlier_seconds=earlier_seconds)
+                    return _train(request, stream, environment, CheckpointWriter(folder, start, save_every, stop))
+    return _finished_run(folder, request)
+
+
+def _prepare(request: Request) -> tuple[Request, Stream, dict[str, Any]]:
+    """Read the images and fetch the backbone. Returns the request with that backbone, its stream and environment."""
+    stream = training_stream(request.learner, request.config, request.read())
+    config = with_starting_backbone(request.config, stream.spec)
+    environment = describe_environment(config, stream) | (request.origin.environment if request.origin else {})
+    return replace(request, config=config), stream, environment
+
+
+def _train(request: Request, stream: Stream, environment: dict[str, Any], writer: CheckpointWriter | None) -> Result:
+    learner, config, watchers = request.learner, request.config, request.watchers
     _give_notices(learner, config, stream)
-    if writer and writer.start.state is None:
+    if writer and not writer.start.loop_state.seconds:  # nothing has been trained in this folder
         erase_curves(writer.folder)
     curves = Curves(writer.folder, StepCounter(config, stream)) if writer and watchers.tensorboard else None
     with closing(Progress(config, stream, watchers.progress, writer.folder if writer else None)) as progress:
@@ -119,17 +145,51 @@ def _train(
                 curves.close()
     if writer and (earlier := writer.start.loop_state.earlier_environments):
         environment = environment | {"earlier": earlier}
-    result = replace(result, environment=environment, encoder=encoder_of(result.learner, stream.tasks))
+    encoder = encoder_of(result.learner, stream)
+    result = replace(result, environment=environment, backbone=describe_backbone(config), encoder=encoder)
     if writer:
-        run_folder.complete(writer.folder, result)
+        kept = _kept_state(request, stream, result.learner, writer.start) if config.extendable else None
+        run_folder.complete(writer.folder, result, kept)
+        result.learner.eval()
+    return _with_warning(result)
+
+
+def _kept_state(request: Request, stream: Stream, learner: Learner, last: Checkpoint) -> Checkpoint:
+    """All that `extend` needs. It refers to no stage, so it holds any images that the learner has kept."""
+    state = Capture({"self": learner.train(), "stopping": None}, {}, learner.device).content
+    sources = [*(request.origin.sources if request.origin else ()), *sources_of(request.config, stream)]
+    kept = replace(last, state=state, random_state=torch.get_rng_state(), sources=sources)
+    if start := getattr(request.config.backbone, "value", None):
+        kept.starting_backbone = {"design": start.design.model_dump(), "weights": weights_of(start)}
+    return kept
+
+
+def _with_warning(result: Result) -> Result:
+    if is_warning(result):
+        notice(verdict(result), extra={"is_verdict": True})
     return result
 
 
 def training_stream(learner: type[Learner], config: Config, stream: Stream) -> Stream:
     """The stream with its tasks pooled or its labels withheld, where the run asks for that."""
+    if "labels" in OBJECTIVES[config.objective].provides and (bare := _tasks_where(stream, _lacks_labels)):
+        raise KitError(
+            f"The objective {config.objective} needs a label for every training image, and task {bare} has images "
+            "without one. Choose a self-supervised objective."
+        )
+    if config.patience and (bare := _tasks_where(stream, lambda task: not task.is_scored or not task.valid)):
+        raise KitError(f"Early stopping needs labelled images to score, and task {bare} has none. Set patience=none.")
     if learner.pools_tasks:
         stream = stream.joined()
     return _withhold_labels(stream, config) if config.labelled_fraction < 1 else stream
+
+
+def _lacks_labels(task: Task) -> bool:
+    return bool((task.train.labels == UNLABELLED).any())
+
+
+def _tasks_where(stream: Stream, test: Callable[[Task], bool]) -> str:
+    return " and ".join(str(t + 1) for t, task in enumerate(stream.tasks) if t >= stream.learned and test(task))
 
 
 def _with_images_gone(folder: Path, method: Method, preset: str, changes: Mapping[str, Any]) -> Config | None:
@@ -150,14 +210,20 @@ def _with_images_gone(folder: Path, method: Method, preset: str, changes: Mappin
     return build_config(learner, base, own | given | {"dataset": stored.dataset})
 
 
-def _finished_run(folder: Path, learner: type[Learner], config: Config, data_dir: str | Path | None) -> Result:
-    stored = Result.load(folder)
-    if unlike := differences(stored.config.flat(), config, learner):
+def _finished_run(folder: Path, request: Request) -> Result:
+    stored, config, origin = Result.load(folder), request.config, request.origin
+    if stored.environment.get(ORIGIN) != (origin.environment[ORIGIN] if origin else None):
+        held = "an extension of another run" if ORIGIN in stored.environment else "a run that extends no other"
+        raise KitError(f"{folder} holds {held}. Choose another folder.")
+    if unlike := differences(stored.config.flat(), config, request.learner):
         raise KitError(f"{folder} holds a different run: {unlike}. Choose another folder.")
     if own_images_digest(stored) and Path(config.dataset).exists():
-        check_same_images(folder, stored, digest(load_stream(config, data_dir)))
+        check_same_images(folder, stored, digest(request.read()))
+    if origin is None:
+        check_same_backbone(folder, stored, config)
     run_folder.tidy(folder)
     notice(f"{folder} already holds this run, so it was not repeated.")
+    _with_warning(stored)
     try:
         return replace(stored, encoder=load_encoder(folder)) if (folder / ENCODER_FILE).exists() else stored
     except KitError as error:  # the scores are still good
@@ -177,20 +243,22 @@ def _unlabelled_tasks(stream: Stream) -> list[str]:
 
 
 def _give_notices(learner: type[Learner], config: Config, stream: Stream) -> None:
-    if bare := _unlabelled_tasks(stream):
+    if config.labelled_fraction < 1 and (bare := _unlabelled_tasks(stream)):
         notice(f"At labelled_fraction={config.labelled_fraction}, no batch of task {' or '.join(bare)} has labels.")
     for note in stream.notes:
         notice(note)
     if config.preset == "paper" and find_device(config.device).type == "cpu":
         duration = describe_duration(estimate_seconds(learner, config, stream))
         notice(f"Estimated training time on this CPU: about {duration}. The `laptop` preset is made for CPUs.")
-    if (smallest := min(map(len, stream.stages))) < config.batch_size:
+    if (smallest := min(map(len, stream.stages[stream.learned :]))) < config.batch_size:
         notice(f"A task has only {smallest} images, so its batches are smaller than batch_size={config.batch_size}.")
+    if not (scored := [task for task in stream.tasks if task.is_scored]):
+        return
     if config.setting == "task_aware":
-        bank, fewest = "A task", min(len(task.train) for task in stream.tasks)
+        bank, fewest = "A task", min(len(task.bank) for task in scored)
     else:  # every task seen so far votes; beside a classifier, kNN only scores the whole stream
-        voters = stream.seen_after(0) if config.scorer == "knn" else stream.tasks
-        bank = "The stream" if len(voters) == len(stream.tasks) else "The first task"
-        fewest = sum(len(task.train) for task in voters)
+        voters = scored[:1] if config.scorer == "knn" and len(stream.stages) > 1 else scored
+        bank = "The stream" if len(voters) == len(scored) else "The first task"
+        fewest = sum(len(task.bank) for task in voters)
     if fewest < config.knn_k:
         notice(f"{bank} has only {fewest} images, so kNN uses k={fewest} there, not knn_k={config.knn_k}.")

@@ -51,7 +51,7 @@ def test_knn_agrees_with_scikit_learn_under_the_targets_normalisation(trained, r
     assert expected > 30
     assert stored["knn_accuracy"] == pytest.approx(expected, abs=0.4)  # one image, for a tie lost to rounding
     assert stored["linear_probe"]["accuracy"] > 30
-    assert stored["format_version"] == 1
+    assert stored["format_version"] == 2
     protocol = stored["protocol"]
     assert [protocol[key] for key in ("classes", "train_images", "test_images", "knn_k")] == [10, 584, 300, 7]
     assert (protocol["mean"], protocol["std"], protocol["knn_temperature"]) == ([0.2190], [0.3318], 0.01)

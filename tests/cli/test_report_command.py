@@ -220,7 +220,7 @@ def test_a_users_words_stay_words(tmp_path):
         {"all_class_accuracy": float("nan")},
         {"notes": 5},
         {"config": []},
-        {"format_version": 2},
+        {"format_version": 3},
     ],
 )
 def test_a_damaged_result_is_named_and_the_rest_are_reported(damage, tmp_path, capsys):

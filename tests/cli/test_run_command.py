@@ -37,7 +37,7 @@ def test_a_run_from_another_folder_writes_the_documented_result(tmp_path):
     assert stored["learning_accuracy"] == pytest.approx(sum(matrix[i][i] for i in range(4)) / 4)
     assert stored["forgetting"] >= stored["fm"]
     assert stored["baselines"].keys() == {"random_encoder", "pixels"}
-    assert (stored["format_version"], stored["updates"]) == (1, [6] * 4)
+    assert (stored["format_version"], stored["updates"]) == (2, [6] * 4)
     assert stored["train_seconds"] > 0
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ...store.result import CONTROLS
 from ...store.scan import Record
 from ...store.sidecars import Evaluation, TransferProtocol
 from ..tables import TABLES, matrix_key
@@ -57,8 +56,8 @@ class _Section:
     def _controls(self) -> Iterator[Line]:
         """Methods share a control's line only if they scored the same on it. DualNet's untrained network differs."""
         knn = self.groups[0].config.scorer == "knn"
-        for key, name in CONTROLS.items():
-            pools: list[tuple[list[str], dict[int, tuple[float, float]]]] = []
+        for key, name in next((r.controls for group in self.groups for r in group.results), {}).items():
+            pools: list[tuple[list[str], dict[int, tuple[float | None, float | None]]]] = []
             for group in filter(lambda group: group.finished, self.groups):
                 own = {r.config.seed: (r.baselines[key], r.all_class_baselines[key]) for r in group.results}
                 pool = next((pool for pool in pools if _agree(pool[1], own)), None)

@@ -276,8 +276,8 @@ def test_format_1_still_resumes(tmp_path, caplog):
 
 
 def test_a_later_format_asks_for_a_later_kit(paused):
-    rewrite(paused, lambda content: content.update(format_version=2))
-    refused(paused, "has format 2.* Upgrade")
+    rewrite(paused, lambda content: content.update(format_version=3))
+    refused(paused, "has format 3.* Upgrade")
 
 
 def test_other_settings_are_listed_and_refused(paused):

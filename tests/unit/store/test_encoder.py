@@ -94,7 +94,7 @@ def test_a_missing_damaged_or_newer_file_is_named(tmp_path):
     for other, message in [
         (nn.Linear(1, 1), "damaged"),
         (content | {"weights": {}}, "damaged"),
-        (content | {"format_version": 2}, "Upgrade"),
+        (content | {"format_version": 3}, "Upgrade"),
     ]:
         torch.save(other, path)
         with pytest.raises(cl.KitError, match=message):
