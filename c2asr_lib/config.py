@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
@@ -13,6 +14,7 @@ from .errors import KitError, unknown
 from .support.given import Given
 
 T = TypeVar("T")
+PER_IMAGE = "per_image"  # the pixel_range under which each image has a range of its own
 _IN_PROTOCOL = object()
 # Marks a setting that fixes what is scored, or the controls. Runs are compared only if all such settings agree.
 InProtocol = Annotated[T, _IN_PROTOCOL]
@@ -167,13 +169,22 @@ class Config(Checked):
     def _order_as_text(cls, value: Any) -> str | None:
         if value is None or (isinstance(value, str) and value.lower() in ("none", "null")):
             return None
-        names = value.split(",") if isinstance(value, str) else value if isinstance(value, list | tuple) else [value]
+        if isinstance(value, str):  # after --set, a list is still text
+            value = (value[1:-1] if value.startswith("[") and value.endswith("]") else value).split(",")
+        names = value if isinstance(value, list | tuple) else [value]
         words = [str(name).strip() if type(name) in (str, int) else "" for name in names]
         if not words or not all(word and "," not in word for word in words):
             raise ValueError("give the tasks' names with commas between them, as in photo,sketch")
         if len(set(words)) < len(words):
             raise ValueError(f"it names {max(words, key=words.count)!r} more than once")
         return ",".join(words)
+
+    @field_validator("pixel_range", mode="before")
+    @classmethod
+    def _range_as_text(cls, value: Any) -> str | None:
+        if value is None or (isinstance(value, str) and value.lower() in ("none", "null")):
+            return None
+        return PER_IMAGE if value == PER_IMAGE else range_as_text(*read_range(value))
 
     def flat(self) -> dict[str, Any]:
         """Every key with its value, the method's own among them."""
@@ -187,6 +198,19 @@ def full_path(path: str | os.PathLike[str]) -> str:
 def _is_absolute(path: str) -> bool:
     """On any system, since a stored result may come from another."""
     return PurePosixPath(path).is_absolute() or PureWindowsPath(path).is_absolute()
+
+
+def read_range(value: Any) -> tuple[float, float]:
+    """The values that are black and white, from text like "0,4095" or from a pair of numbers."""
+    with suppress(TypeError, ValueError):
+        low, high = map(float, value.strip("[]() ").split(",") if isinstance(value, str) else value)
+        if low < high and math.isfinite(high - low):
+            return low, high
+    raise ValueError(f"give the values of black and of white, lowest first, as in 0,4095, or else {PER_IMAGE}")
+
+
+def range_as_text(low: float, high: float) -> str:
+    return ",".join(repr(float(end)).removesuffix(".0") for end in (low, high))
 
 
 def read_groups(value: Any) -> dict[str, list[str]]:

@@ -5,11 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from .image_ops import greyscale
 from .on_disk import ImagesOnDisk, Rows
 
 UNLABELLED = -1
+_IMAGES_PER_RESIZE = 256
 
 Images = Tensor | ImagesOnDisk
 
@@ -52,6 +55,17 @@ class Batch:
     def with_task(self, task: int | None) -> "Batch":
         column = None if task is None else torch.full_like(self.labels, task)
         return Batch(self._images, self.labels, task=column, extra=self.extra)
+
+    def with_image_shape(self, shape: Sequence[int]) -> "Batch":
+        """Resized, and turned grey or into RGB, a few images at a time."""
+        if tuple(shape) == self.image_shape:
+            return self
+        images = torch.empty(len(self), *shape, dtype=torch.uint8)
+        for start in range(0, len(self), _IMAGES_PER_RESIZE):
+            rows = slice(start, start + _IMAGES_PER_RESIZE)
+            piece = F.interpolate(self[rows].images.float(), tuple(shape[1:]), mode="bilinear", antialias=True)
+            images[rows] = (greyscale(piece) if shape[0] == 1 else piece).round()
+        return Batch(images, self.labels, task=self.task, extra=self.extra)
 
     def with_extra(self, **columns: Tensor) -> "Batch":
         return Batch(self._images, self.labels, task=self.task, extra=self.extra | columns)

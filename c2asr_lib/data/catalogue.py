@@ -88,15 +88,20 @@ def find_dataset(config: Config) -> Dataset:
 def _own_dataset(config: Config) -> Dataset:
     classes, tasks, splits, typical = own.outline_of(Path(config.dataset), own.reading_for(config))
     labels = {name: label for label, name in enumerate(classes)}
+    names = tuple(map(printable, classes))  # lessons print them
+
+    def read(scored: str, data_dir: Path | None) -> Splits:
+        return own.usable_survey(config, names, data_dir).splits(scored)
+
     dataset = Dataset(
-        partial(own.read_splits, config, classes, "test"),
-        tuple(map(printable, classes)),  # lessons print them
+        partial(read, "test"),
+        names,
         {"class": min(_OWN_TASKS, len(classes) // 2), "domain": len(tasks), "data": _OWN_TASKS}[config.scenario],
         typical if "test" in splits else round(typical * (1 - config.test_fraction)),
         *_CIFAR_STATISTICS,
         uneven=True,
-        domains={printable(task): tuple(labels[name] for name in names) for task, names in tasks.items() if task},
+        domains={printable(task): tuple(labels[name] for name in tasks[task]) for task in tasks if task},
     )
     if "valid" not in splits:
         return dataset
-    return replace(dataset, validation=replace(dataset, read=partial(own.read_splits, config, classes, "valid")))
+    return replace(dataset, validation=replace(dataset, read=partial(read, "valid")))

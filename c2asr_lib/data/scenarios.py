@@ -1,6 +1,7 @@
 """Cutting a dataset into a stream of tasks: by class, by the tasks that it names, or into equal random shards."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from itertools import accumulate
 from pathlib import Path
@@ -14,7 +15,8 @@ from ..errors import KitError, notice
 from ..support.hardware import generator
 from ..support.text import counted, printable, some_of
 from .batch import UNLABELLED, Batch, Spec, Splits
-from .catalogue import Dataset, find_dataset, whole_dataset
+from .catalogue import Dataset, find_dataset, locate_dataset, whole_dataset
+from .own import Survey, usable_survey
 from .own.listing import composed
 from .sources.digits_fashion import displace
 from .stream import Stream, Task
@@ -101,14 +103,36 @@ def _domains_classes(config: Config, dataset: Dataset) -> list[list[int]]:
     return [list(classes) for classes in dataset.domains.values()]
 
 
-def load_stream(config: Config, data_dir: str | Path | None = None) -> Stream:
-    """The run's stream. It does not depend on `config.seed`, so all trials meet the same images."""
+def load_stream(config: Config, data_dir: str | Path | None = None, like: Spec | None = None) -> Stream:
+    """The run's stream. It does not depend on `config.seed`, so all trials meet the same images.
+
+    like: an earlier stream's Spec. The images then get its shape, its pixel range and its normalisation.
+    """
     split_classes(config)  # which refuses bad settings before any image is read
     dataset = find_dataset(config)
-    return cut(config, dataset, _read(config, dataset, data_dir))
+    if config.displacement and not dataset.displaceable:
+        raise KitError(f"displacement={config.displacement} cannot apply to {config.dataset}. Set it to 0.")
+    if data_dir == "":
+        raise KitError("The data folder's name is empty. Give a folder, or leave --data-dir out.")
+    folder = None if data_dir is None else Path(data_dir).expanduser()
+    if dataset.uneven:
+        located = config.model_copy(update={"dataset": locate_dataset(config.dataset)})
+        stream = cut_survey(config, usable_survey(located, dataset.class_names, folder, like))
+    else:
+        stream = _cut(config, dataset, _read_benchmark(config, dataset, folder))
+    if config.pixel_range and not stream.spec.pixel_range:
+        notice("No image has more than 8 bits, so pixel_range does not apply.")
+    return stream.shaped_like(like) if like else stream
 
 
-def cut(config: Config, dataset: Dataset, splits: Splits) -> Stream:
+def cut_survey(config: Config, survey: Survey) -> Stream:
+    """The stream of a user's own images."""
+    scored = "valid" if config.evaluate_on == "valid" and not _holds_out(config) else "test"
+    stream = _cut(config, find_dataset(config), survey.splits(scored))
+    return replace(stream, spec=replace(stream.spec, pixel_range=survey.pixel_range))
+
+
+def _cut(config: Config, dataset: Dataset, splits: Splits) -> Stream:
     groups, names = tuple(map(tuple, split_classes(config))), _task_names(config, dataset)
     choices = _SCENARIOS[config.scenario](config, dataset, splits, groups)
     tasks = [_task(config, index, groups[index], splits.train, choice) for index, choice in enumerate(choices)]
@@ -124,14 +148,10 @@ def cut(config: Config, dataset: Dataset, splits: Splits) -> Stream:
     return Stream(spec, [task.train for task in tasks], tasks, tuple(notes))
 
 
-def _read(config: Config, dataset: Dataset, data_dir: str | Path | None) -> Splits:
-    if not dataset.uneven and config.test_fraction != Config.model_fields["test_fraction"].default:
+def _read_benchmark(config: Config, dataset: Dataset, data_dir: Path | None) -> Splits:
+    if config.test_fraction != Config.model_fields["test_fraction"].default:
         notice(f"{config.dataset} has its own test split, so test_fraction does not apply.")
-    if config.displacement and not dataset.displaceable:
-        raise KitError(f"displacement={config.displacement} cannot apply to {config.dataset}. Set it to 0.")
-    if data_dir == "":
-        raise KitError("The data folder's name is empty. Give a folder, or leave --data-dir out.")
-    splits = dataset.read(None if data_dir is None else Path(data_dir).expanduser())
+    splits = dataset.read(data_dir)
     if not config.displacement:
         return splits
     train, test = (

@@ -1,6 +1,7 @@
 """A stream of tasks, and cutting a task into batches."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -39,6 +40,18 @@ class Stream:
     def joined(self) -> "Stream":
         """All tasks in one stage: what multitask trains on."""
         return replace(self, stages=[Batch.cat(self.stages)])
+
+    def shaped_like(self, like: Spec) -> "Stream":
+        """With another stream's image shape and normalisation. Each stage must still be one task."""
+
+        def shaped(task: Task) -> Task:
+            parts = {name: part for name, part in vars(task).items() if isinstance(part, Batch)}
+            changed: dict[str, Any] = {name: part.with_image_shape(like.image_shape) for name, part in parts.items()}
+            return replace(task, **changed)
+
+        tasks, pixel_range = list(map(shaped, self.tasks)), self.spec.pixel_range or like.pixel_range
+        spec = replace(self.spec, image_shape=like.image_shape, mean=like.mean, std=like.std, pixel_range=pixel_range)
+        return replace(self, spec=spec, stages=[task.train for task in tasks], tasks=tasks)
 
     def seen_after(self, stage: int) -> list[Task]:
         return self.tasks if stage == len(self.stages) - 1 else self.tasks[: stage + 1]

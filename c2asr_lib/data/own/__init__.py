@@ -1,6 +1,6 @@
-"""A user's own images, in class folders or listed in a CSV file. docs/own-data.md describes both."""
+"""A user's own images: in folders, listed in a CSV file, or passed from Python. docs/own-data.md describes each."""
 
 from .outline import outline_of, reading_for
-from .splitting import Survey, read_splits, survey_of
+from .splitting import Survey, survey_of, usable_survey
 
-__all__ = ["Survey", "outline_of", "read_splits", "reading_for", "survey_of"]
+__all__ = ["Survey", "outline_of", "reading_for", "survey_of", "usable_survey"]

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
@@ -13,15 +13,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import PIL
 
+from ...config import PER_IMAGE, range_as_text, read_range
 from ...support.files import portable_name
 from ...support.limits import check_memory
-from ...support.text import printable
+from ...support.text import counted, printable
 from ..on_disk import Stacked
 from ..sources.cache import Cached, Contents, decode_once, in_parallel, progress_bar
-from ..sources.decoder import BadImage, decode_as_shown, longer_side
+from ..sources.decoder import BadImage, Extremes, decode_and_measure, is_clipped, longer_side, usual_range
 from .listing import Entry, Listing, stamp_of
 
 LARGEST_SIDE, SMALLEST_SIDE = 64, 8  # the largest is Tiny-ImageNet's, which the C²ASR paper trains on
+_FEW_LEVELS = 8
 
 
 class Pixels(NamedTuple):
@@ -30,40 +32,88 @@ class Pixels(NamedTuple):
     array: Stacked  # uint8 [N, side, side, 3]; a bad file's row is black
     checksums: list[int]  # of each row's pixels
     faults: dict[int, str]  # what is wrong with each bad file, by its row
+    pixel_range: str | None = None  # None if no image has more than 8 bits
+    notes: Sequence[str] = ()
 
 
-def decode_listing(dataset: Path, listing: Listing, image_size: int | None) -> Pixels:
-    """Each task has its own entry in the cache, and a side that the other tasks' images cannot change."""
-    largest, arrays, checksums, faults = max(LARGEST_SIDE, image_size or 0), [], list[int](), {}
-    smallest = largest if listing.reading.kind == "tasks" else SMALLEST_SIDE
-    for task, entries in groupby(listing.entries, lambda entry: entry.task):
-        array, facts = _decode(dataset / task, list(entries), smallest, largest)
+class Sides(NamedTuple):
+    """The images are stored at the median of their longer sides, within these bounds."""
+
+    smallest: int
+    largest: int
+
+    @classmethod
+    def allowed(cls, image_size: int | None, is_fixed: bool = False) -> "Sides":
+        largest = max(LARGEST_SIDE, image_size or 0)
+        return cls(largest if is_fixed else SMALLEST_SIDE, largest)
+
+    def choose(self, sides: Iterable[int]) -> int:
+        if self.smallest == self.largest:  # without asking for the sides, which may open files
+            return self.largest
+        return max(self.smallest, min(self.largest, median_high(list(sides) or [0])))
+
+
+def decode_listing(dataset: Path, listing: Listing, sides: Sides, pixel_range: str | None) -> Pixels:
+    """Each task has its own entry in the cache, so a new task costs only its own decoding."""
+    tasks = [(dataset / task, list(entries)) for task, entries in groupby(listing.entries, lambda entry: entry.task)]
+    # The first decoding measures the images of more than 8 bits. Tasks that have any are then decoded in one range.
+    decoded = [_decode(*task, sides, PER_IMAGE) for task in tasks]
+    extremes = [pair for _, facts in decoded for pair in facts["extremes"]]
+    if extremes and pixel_range is None:
+        lows, highs = zip(*extremes, strict=True)
+        pixel_range = range_as_text(*usual_range(min(lows), max(highs)))
+
+    arrays, checksums, faults = [], list[int](), {}
+    for task, (array, facts) in zip(tasks, decoded, strict=True):
+        if facts["extremes"] and pixel_range:
+            array, facts = _decode(*task, sides, pixel_range)
         faults |= {len(checksums) + row: fault for row, fault in facts["faults"]}
         checksums += facts["checksums"]
         arrays.append(array)
-    return Pixels(Stacked(arrays or [np.empty((0, 0, 0, 3), np.uint8)]), checksums, faults)
+    pixels = Pixels(Stacked(arrays or [np.empty((0, 0, 0, 3), np.uint8)]), checksums, faults)
+    if not (extremes and pixel_range):
+        return pixels
+    return pixels._replace(pixel_range=pixel_range, notes=_range_notes(extremes, pixel_range))
 
 
-def _decode(dataset: Path, entries: Sequence[Entry], smallest: int, largest: int) -> Cached:
-    """At the median of the images' sides, within these bounds."""
+def checksum_of(image: np.ndarray) -> int:
+    return int.from_bytes(hashlib.sha256(image.tobytes()).digest()[:7], "big")
+
+
+def check_room(dataset: object, images: int, side: int) -> None:
+    what = f"The {images:,} images of {printable(dataset)}, at {side} pixels,"
+    check_memory(what, images * side * side * 3, "Fewer images, or a lower image_size, would need less.")
+
+
+def _range_notes(extremes: Sequence[Extremes], pixel_range: str) -> list[str]:
+    notes = [f"Of more than 8 bits, and read with pixel_range={pixel_range}: {counted(len(extremes), 'image')}."]
+    if clipped := sum(is_clipped(pair, pixel_range) for pair in extremes):
+        notes.append(f"With values outside that range, which are clipped: {counted(clipped, 'image')}.")
+    if pixel_range != PER_IMAGE:
+        black, white = read_range(pixel_range)
+        if faint := sum(0 < 255 * (high - low) / (white - black) < _FEW_LEVELS for low, high in extremes):
+            notes.append(
+                f"Left with only a few grey levels in that range: {counted(faint, 'image')}. Consider a narrower "
+                f"pixel_range, or {PER_IMAGE}."
+            )
+    return notes
+
+
+def _decode(dataset: Path, entries: Sequence[Entry], sides: Sides, pixel_range: str) -> Cached:
     # These faults can pass without any change to the file, so they are looked for each time and are part of the key.
     unopenable = {row: fault for row, entry in enumerate(entries) if (fault := _why_unopenable(entry.path))}
-    key = ascii((PIL.__version__, unopenable, [(entry.name, stamp_of(entry.path)) for entry in entries]))
-
-    def check_room(side: int) -> None:
-        what = f"The {len(entries):,} images of {printable(dataset)}, at {side} pixels,"
-        check_memory(what, len(entries) * side * side * 3, "Fewer images, or a lower image_size, would need less.")
+    key = ascii((PIL.__version__, pixel_range, unopenable, [(entry.name, stamp_of(entry.path)) for entry in entries]))
 
     def open_up() -> Contents:
-        paths = [entry.path for row, entry in enumerate(entries) if row not in unopenable]
-        side = largest if smallest == largest else max(smallest, min(largest, _median_side(paths)))
-        check_room(side)
-        facts: dict[str, Any] = {"checksums": [], "faults": []}
-        return Contents(len(entries), side, _images(entries, side, unopenable, facts), facts)
+        side = sides.choose(_longer_sides([entry.path for row, entry in enumerate(entries) if row not in unopenable]))
+        check_room(dataset, len(entries), side)
+        facts: dict[str, Any] = {"checksums": [], "faults": [], "extremes": []}
+        return Contents(len(entries), side, _images(entries, side, pixel_range, unopenable, facts), facts)
 
-    name = f"{portable_name(str(dataset))}_{'at' * (smallest == largest)}{largest}"
+    name = f"{portable_name(str(dataset))}_{'at' * (sides.smallest == sides.largest)}{sides.largest}"
+    name += "_ranged" * (pixel_range != PER_IMAGE)
     array, facts = decode_once(name, key.encode(), open_up, keep_older=False)
-    check_room(array.shape[1])
+    check_room(dataset, len(entries), array.shape[1])
     return array, facts
 
 
@@ -81,7 +131,7 @@ def _why_unopenable(path: str) -> str | None:
     return None if os.access(path, os.R_OK) else "it cannot be read; check its permissions"
 
 
-def _median_side(paths: Sequence[str]) -> int:
+def _longer_sides(paths: Sequence[str]) -> Iterator[int]:
     """Reads only the headers, so that a dataset that is too large is refused before any decoding."""
 
     def side_of(path: str) -> int | None:
@@ -89,26 +139,27 @@ def _median_side(paths: Sequence[str]) -> int:
             return longer_side(path)
         return None
 
-    sides = progress_bar(in_parallel(side_of, paths), "Checking images", len(paths))
-    return median_high([side for side in sides if side] or [0])
+    yield from filter(None, progress_bar(in_parallel(side_of, paths), "Checking images", len(paths)))
 
 
 def _images(
-    entries: Sequence[Entry], side: int, unopenable: dict[int, str], facts: dict[str, Any]
+    entries: Sequence[Entry], side: int, pixel_range: str, unopenable: dict[int, str], facts: dict[str, Any]
 ) -> Iterator[np.ndarray]:
-    """Yield each entry's pixels, and add its checksum and any fault to `facts`."""
+    """Yield each entry's pixels, and add its checksum, any extremes and any fault to `facts`."""
     black = np.zeros((side, side, 3), np.uint8)
 
-    def image_and_fault(row: int) -> tuple[np.ndarray, str | None]:
+    def decode(row: int) -> tuple[np.ndarray, Extremes | None, str | None]:
         if row in unopenable:
-            return black, unopenable[row]
+            return black, None, unopenable[row]
         try:
-            return decode_as_shown(entries[row].path, side), None
+            return *decode_and_measure(entries[row].path, side, pixel_range), None
         except BadImage as fault:
-            return black, str(fault)
+            return black, None, str(fault)
 
-    for row, (image, fault) in enumerate(in_parallel(image_and_fault, range(len(entries)))):
-        facts["checksums"].append(int.from_bytes(hashlib.sha256(image.tobytes()).digest()[:7], "big"))
+    for row, (image, extremes, fault) in enumerate(in_parallel(decode, range(len(entries)))):
+        facts["checksums"].append(checksum_of(image))
+        if extremes:
+            facts["extremes"].append(extremes)
         if fault:
             facts["faults"].append((row, fault))
         yield image

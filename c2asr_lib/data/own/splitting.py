@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -13,11 +13,11 @@ from ...config import Config
 from ...errors import KitError, notice
 from ...support.hardware import derive_seed
 from ...support.text import counted, printable
-from ..batch import UNLABELLED, Batch, Splits
+from ..batch import UNLABELLED, Batch, Spec, Splits
 from ..on_disk import ImagesOnDisk, Stacked
 from .listing import NO_LABEL, Listing
 from .outline import list_dataset, reading_for, refusal
-from .pixels import Pixels, decode_listing
+from .pixels import Pixels, Sides, decode_listing
 
 _WORDS_FOR_NOTHING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "None", "-1", "unlabeled", "unlabelled")
 
@@ -31,6 +31,7 @@ class Survey:
     listing: Listing
     rows: dict[str, ClassRows]  # of `array`, for each task; good files only
     array: Stacked
+    pixel_range: str | None
     problems: list[str]
     bad_files: list[str]
     notes: list[str]
@@ -38,6 +39,9 @@ class Survey:
     @property
     def has_images(self) -> bool:
         return any(any(splits.values()) for classes in self.rows.values() for splits in classes.values())
+
+    def splits(self, scored: str) -> Splits:
+        return Splits(self.batch("train"), self.batch(scored), tuple(self.notes))
 
     def batch(self, split: str) -> Batch:
         numbers = {name: label for label, name in enumerate(self.listing.class_names)} | {NO_LABEL: UNLABELLED}
@@ -51,10 +55,15 @@ class Survey:
         return Batch(ImagesOnDisk(self.array, rows), labels, task=None if self.listing.needs_labels else tasks)
 
 
-def survey_of(config: Config) -> Survey:
+def survey_of(config: Config, like: Spec | None = None) -> Survey:
+    """With `like`, the images get its side and its pixel range."""
     source = Path(config.dataset)
     listing = list_dataset(source, reading_for(config))
-    entries, pixels = listing.entries, decode_listing(source, listing, config.image_size)
+    # A side that depended on the images would make one task's pixels depend on the others.
+    sides, pixel_range = Sides.allowed(config.image_size, listing.reading.kind == "tasks"), config.pixel_range
+    if like:
+        sides, pixel_range = Sides(like.image_shape[-1], like.image_shape[-1]), like.pixel_range or pixel_range
+    entries, pixels = listing.entries, decode_listing(source, listing, sides, pixel_range)
     good = [row for row in range(len(entries)) if row not in pixels.faults]
 
     rows: dict[str, ClassRows] = {}
@@ -72,9 +81,12 @@ def survey_of(config: Config) -> Survey:
         listing,
         rows,
         pixels.array,
+        pixels.pixel_range,
         problems=listing.problems or listing.shortfalls(entries[row] for row in good),
         bad_files=listing.bad_files + [f"{entries[row].name}: {fault}" for row, fault in pixels.faults.items()],
-        notes=[*_describe(listing, rows, pixels), *listing.notes, *_doubts(listing, config)] if good else [],
+        notes=[*_describe(listing, rows, pixels), *pixels.notes, *listing.notes, *_doubts(listing, config)]
+        if good
+        else [],
     )
 
 
@@ -87,12 +99,12 @@ def _hold_out(classes: ClassRows, checksums: Sequence[int], fraction: float) -> 
         splits["train"] = [row for position, row in enumerate(pool) if position not in chosen]
 
 
-def read_splits(config: Config, classes: Sequence[str], scored: str, data_dir: Path | None) -> Splits:
-    """`classes` are those that the run's settings were made for, and `scored` is the split that it scores."""
+def usable_survey(config: Config, classes: Sequence[str], data_dir: Path | None, like: Spec | None = None) -> Survey:
+    """`classes` are the printable names of those that the run's settings were made for."""
     source = Path(config.dataset)
     if data_dir is not None:
         notice(f"The dataset is given by its path, so it is not looked for in {data_dir}.")
-    survey = survey_of(config)
+    survey = survey_of(config, like)
     if survey.bad_files and not config.skip_bad_files:
         advice = (
             f"Mend or remove the {counted(len(survey.bad_files), 'bad file')}, or train with --set skip_bad_files=true."
@@ -100,10 +112,10 @@ def read_splits(config: Config, classes: Sequence[str], scored: str, data_dir: P
         raise refusal(source, survey.problems + survey.bad_files, advice)
     if survey.problems:
         raise refusal(source, survey.problems + survey.bad_files)
-    if survey.listing.class_names != tuple(classes):
+    if list(map(printable, survey.listing.class_names)) != list(classes):
         raise KitError(f"The classes of {printable(source)} have just changed. Run again.")
     skipped = [f"Skipped {counted(len(survey.bad_files), 'bad file')}, which `c2asr check-data` names."]
-    return Splits(survey.batch("train"), survey.batch(scored), (*survey.notes, *skipped * bool(survey.bad_files)))
+    return replace(survey, notes=survey.notes + skipped * bool(survey.bad_files))
 
 
 def held_out(unique: Sequence[bool], fraction: float) -> set[int]:

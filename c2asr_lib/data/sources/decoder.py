@@ -4,15 +4,17 @@ import errno
 import io
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
-from ...errors import KitError
+from ...config import PER_IMAGE, read_range
+from ...errors import KitError, notice
 from ...support import limits
 from ...support.text import printable
 from .faults import reading
@@ -31,7 +33,10 @@ UNREAD_SUFFIXES = (
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")
 _LARGE_FROM_PIXELS = 20_000_000
 _WORKING_BYTES_PER_PIXEL = 8  # Pillow's four, and a copy to turn or convert
+_USUAL_WHITES = (1, 255, 1_023, 4_095, 16_383, 65_535)
 _one_dataset, _one_large_image = threading.Lock(), threading.Lock()
+
+Extremes = tuple[float, float]
 
 
 class BadImage(ValueError):
@@ -68,8 +73,22 @@ def decode_plainly(path: Path, size: int, read: Callable[[Path], bytes] = Path.r
         return resized(image.convert("RGB"), size)
 
 
-def decode_as_shown(path: str, size: int) -> np.ndarray:
-    """A user's image, as a viewer shows it: upright, and on white where it is transparent."""
+def decode_as_shown(path: str, size: int, pixel_range: str | None = None) -> np.ndarray:
+    """A user's image, as a viewer shows it: upright, and on white where it is transparent.
+
+    `pixel_range` is that of a run's Spec, and affects only images of more than 8 bits. Values outside it are clipped.
+    None means that the run met no such image, so this one gets a range of its own. Both give a notice, once a folder.
+    """
+    image, extremes = decode_and_measure(path, size, pixel_range or PER_IMAGE)
+    if extremes and pixel_range is None:
+        _notice_once(Path(path).parent, "have more than 8 bits, unlike the run's, so each is scaled by its own range")
+    elif extremes and pixel_range and is_clipped(extremes, pixel_range):
+        _notice_once(Path(path).parent, f"have values outside pixel_range={pixel_range}, which are clipped")
+    return image
+
+
+def decode_and_measure(path: str, size: int, pixel_range: str) -> tuple[np.ndarray, Extremes | None]:
+    """The image, and its lowest and highest values if it has more than 8 bits."""
     with _opened(path) as image:
         image.draft(None, (2 * size, 2 * size))  # a JPEG can be decoded at an eighth of its size
         pixels = image.width * image.height
@@ -79,7 +98,21 @@ def decode_as_shown(path: str, size: int) -> np.ndarray:
             image.load()
             with suppress(Exception):  # damaged metadata does not spoil the picture
                 ImageOps.exif_transpose(image, in_place=True)
-            return resized(_as_rgb(image), size)
+            if not image.mode.startswith(("I", "F")):
+                return resized(as_rgb(image), size), None
+            grey, extremes = _as_eight_bits(image, pixel_range)
+            return resized(grey.convert("RGB"), size), extremes
+
+
+def usual_range(low: float, high: float, whites: Sequence[int] = _USUAL_WHITES) -> Extremes:
+    """A file does not say what white is. Take the first usual range that holds these values, or else their own."""
+    usual = ((0, white) for white in whites if low >= 0 and high <= white)
+    return next(usual, (low, high if high > low else low + 1))
+
+
+def is_clipped(extremes: Extremes, pixel_range: str) -> bool:
+    low, high = extremes if pixel_range == PER_IMAGE else read_range(pixel_range)
+    return extremes[0] < low or extremes[1] > high
 
 
 def resized(image: Image.Image, size: int) -> np.ndarray:
@@ -111,12 +144,8 @@ def _opened(path: str | Path, content: BinaryIO | None = None) -> Iterator[Image
         raise BadImage(f"it is cut off or damaged ({str(error) or type(error).__name__})") from error
 
 
-def _as_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these at 255
-        sixteen_bits = image.mode.startswith("I;16") or (image.mode == "I" and image.format in ("PNG", "PPM"))
-        values = np.asarray(image)
-        # Take the high byte, as Pillow does for 16-bit colour.
-        return Image.fromarray((values >> 8 if sixteen_bits else _scaled(values)).astype(np.uint8)).convert("RGB")
+def as_rgb(image: Image.Image) -> Image.Image:
+    """For an image of 8 bits or fewer."""
     if image.mode in ("RGBA", "LA", "PA") or "transparency" in image.info:
         ground, layer = Image.new("RGB", image.size, "white"), image.convert("RGBA")
         ground.paste(layer, mask=layer)
@@ -124,10 +153,22 @@ def _as_rgb(image: Image.Image) -> Image.Image:
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def _scaled(values: np.ndarray) -> np.ndarray:
-    """Floats and 32-bit numbers do not say what white is. Take the first usual range that fits, or else their own."""
-    values = np.nan_to_num(values.astype(np.float64), nan=0, posinf=0, neginf=0)
-    low, high = values.min(), values.max()
-    usual = [(0, white) for white in (1, 255, 65_535) if low >= 0 and high <= white]
-    low, high = usual[0] if usual else (low, high)
-    return (255 * (values - low) / (high - low or 1)).round()
+def _as_eight_bits(image: Image.Image, pixel_range: str) -> tuple[Image.Image, Extremes]:
+    """Pillow's own conversion would clip the values at 255."""
+    sixteen_bits = image.mode.startswith("I;16") or (image.mode == "I" and image.format in ("PNG", "PPM"))
+    values = np.nan_to_num(np.asarray(image), nan=0, posinf=0, neginf=0)
+    extremes = float(values.min()), float(values.max())
+    if pixel_range == PER_IMAGE:
+        low, high = usual_range(*extremes, (65_535,) if sixteen_bits else (1, 255, 65_535))
+    else:
+        low, high = read_range(pixel_range)
+    if sixteen_bits and (low, high) == (0, 65_535):
+        levels = values >> 8  # the high byte, which Pillow also takes of 16-bit colour
+    else:
+        levels = (255 * (values.astype(np.float64) - low) / (high - low)).round().clip(0, 255)
+    return Image.fromarray(levels.astype(np.uint8)), extremes
+
+
+@cache
+def _notice_once(folder: Path, finding: str) -> None:
+    notice(f"Some images in {printable(folder)} {finding}.")

@@ -32,7 +32,7 @@ def decodings(monkeypatch):
     """The names of the files that have been decoded."""
     names = []
     monkeypatch.setattr(
-        pixels, "decode_as_shown", lambda path, side: names.append(path) or decoder.decode_as_shown(path, side)
+        pixels, "decode_and_measure", lambda path, *how: names.append(path) or decoder.decode_and_measure(path, *how)
     )
     return names
 
