@@ -37,7 +37,7 @@ def extend(
     dataset: Any,
     *,
     out: str | Path,
-    method: Method | None = None,
+    method: "Method | None" = None,
     backbone: nn.Module | None = None,
     data_dir: str | Path | None = None,
     progress: bool = True,
@@ -93,7 +93,7 @@ def _open(source: Path) -> tuple[Result, Checkpoint]:
     return earlier, kept
 
 
-def _method_of(config: Config, method: Method | None) -> type[Learner]:
+def _method_of(config: Config, method: "Method | None") -> type[Learner]:
     if method is None and config.method not in METHODS:
         raise KitError(f"{config.method} is not one of the kit's methods. Call extend with its class as method=.")
     if method is not None and getattr(method, "__name__", method) != config.method:
