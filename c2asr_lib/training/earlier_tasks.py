@@ -34,7 +34,8 @@ def sources_of(config: Config, stream: Stream) -> list[Source]:
 
 
 def joined_stream(earlier: Result, sources: Sequence[Source], config: Config, data_dir: str | Path | None) -> Stream:
-    like = Spec(tuple(earlier.image_shape), (), (), (), (), pixel_range=earlier.pixel_range)
+    mean, std = (tuple(sources[0][key]) for key in ("mean", "std"))
+    like = Spec(tuple(earlier.image_shape), (), (), mean, std, pixel_range=earlier.pixel_range)
     new = load_stream(config, data_dir, like)
     _check_names(earlier, new.spec)
     classes = tuple(dict.fromkeys((*earlier.class_names, *new.spec.class_names)))
@@ -55,8 +56,6 @@ def joined_stream(earlier: Result, sources: Sequence[Source], config: Config, da
         class_names=classes,
         task_classes=tuple(task.classes for task in tasks),
         task_names=(*earlier.task_names, *(new.spec.task_names or numbers)),
-        mean=tuple(sources[0]["mean"]),
-        std=tuple(sources[0]["std"]),
     )
     notes = [f"The images of {some_of(lost)} are gone or have changed, so they are not scored."] if lost else []
     # A learned task is never trained on again. Its stage only serves to repeat a hook that built a module.
@@ -70,7 +69,7 @@ def _check_names(earlier: Result, new: Spec) -> None:
             f"The run has already learned {some_of(again)}. Give a dataset that holds only the new tasks, name them "
             "with --set task_order=A,B, or rename them."
         )
-    if classes := [name for name in new.task_names if name in earlier.class_names]:
+    if not new.class_names and (classes := [name for name in new.task_names if name in earlier.class_names]):
         raise KitError(
             f"{some_of(classes)} would be read as tasks, but the run knows them as classes. Give the folder that "
             "holds the new task's folder, as in new/week3/CLASS/."

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from ..config import Config, full_path
-from ..data import UNLABELLED, Stream, Task, load_stream
+from ..data import UNLABELLED, Stream, load_stream
 from ..errors import KitError, Paused, notice
 from ..evaluation.scorers import COLLAPSED_BELOW
 from ..learner import Learner
@@ -172,24 +172,15 @@ def _with_warning(result: Result) -> Result:
 
 def training_stream(learner: type[Learner], config: Config, stream: Stream) -> Stream:
     """The stream with its tasks pooled or its labels withheld, where the run asks for that."""
-    if "labels" in OBJECTIVES[config.objective].provides and (bare := _tasks_where(stream, _lacks_labels)):
+    bare = [str(t + 1) for t, task in enumerate(stream.tasks) if task.labelled is not None]
+    if bare and "labels" in OBJECTIVES[config.objective].provides:
         raise KitError(
-            f"The objective {config.objective} needs a label for every training image, and task {bare} has images "
-            "without one. Choose a self-supervised objective."
+            f"The objective {config.objective} needs a label for every training image, and task {bare[0]} has "
+            "images without one. Choose a self-supervised objective."
         )
-    if config.patience and (bare := _tasks_where(stream, lambda task: not task.is_scored or not task.valid)):
-        raise KitError(f"Early stopping needs labelled images to score, and task {bare} has none. Set patience=none.")
     if learner.pools_tasks:
         stream = stream.joined()
     return _withhold_labels(stream, config) if config.labelled_fraction < 1 else stream
-
-
-def _lacks_labels(task: Task) -> bool:
-    return bool((task.train.labels == UNLABELLED).any())
-
-
-def _tasks_where(stream: Stream, test: Callable[[Task], bool]) -> str:
-    return " and ".join(str(t + 1) for t, task in enumerate(stream.tasks) if t >= stream.learned and test(task))
 
 
 def _with_images_gone(folder: Path, method: Method, preset: str, changes: Mapping[str, Any]) -> Config | None:

@@ -129,3 +129,25 @@ def test_knn_refuses_features_that_are_not_finite():
 def test_knn_refuses_an_empty_side(bank, queries):
     with pytest.raises(KitError, match="both sides"):
         metrics.knn_predict(torch.ones(bank, 2), torch.zeros(bank), torch.ones(queries, 2))
+
+
+def test_a_task_without_a_final_score_counts_in_no_metric():
+    # The first task's images are gone by the end, the third has no labels, and the second is missed once.
+    rows = [[50], [40, 80], [30, None, None], [None, 70, None, 90]]
+    assert metrics.accuracy(rows) == (70 + 90) / 2
+    assert metrics.learning_accuracy(rows) == (80 + 90) / 2
+    assert metrics.forgetting(rows) == pytest.approx(80 - 70)
+    assert metrics.fm(rows) == 80 - 70
+
+
+def test_without_any_score_every_metric_is_undefined():
+    rows = [[None, None], [None, None]]
+    assert {
+        metric(rows) for metric in (metrics.accuracy, metrics.learning_accuracy, metrics.forgetting, metrics.fm)
+    } == {None}
+
+
+def test_view_matching_counts_the_rows_whose_nearest_is_their_own():
+    first = torch.tensor([[1.0, 0], [0, 1], [-1, 0], [0, -1]])
+    second = torch.tensor([[1.0, 0.1], [9, 10], [0, -1], [-1, 0]])  # length does not count; the last two are swapped
+    assert metrics.view_matching(first, second) == 50
