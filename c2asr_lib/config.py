@@ -1,5 +1,6 @@
 """Every setting of a run, the presets, and the one place where values are converted and checked."""
 
+import json
 import math
 import os
 from collections.abc import Callable, Mapping
@@ -169,15 +170,10 @@ class Config(Checked):
     def _order_as_text(cls, value: Any) -> str | None:
         if value is None or (isinstance(value, str) and value.lower() in ("none", "null")):
             return None
-        if isinstance(value, str):  # after --set, a list is still text
-            value = (value[1:-1] if value.startswith("[") and value.endswith("]") else value).split(",")
-        names = value if isinstance(value, list | tuple) else [value]
-        words = [str(name).strip() if type(name) in (str, int) else "" for name in names]
-        if not words or not all(word and "," not in word for word in words):
-            raise ValueError("give the tasks' names with commas between them, as in photo,sketch")
-        if len(set(words)) < len(words):
-            raise ValueError(f"it names {max(words, key=words.count)!r} more than once")
-        return ",".join(words)
+        names = read_order(value)
+        plain = ",".join(names)  # unless a name would not survive that
+        is_plain = all(name == name.strip() and "," not in name for name in names) and not plain.startswith("[")
+        return plain if is_plain and plain.lower() not in ("none", "null") else json.dumps(names, ensure_ascii=False)
 
     @field_validator("pixel_range", mode="before")
     @classmethod
@@ -198,6 +194,22 @@ def full_path(path: str | os.PathLike[str]) -> str:
 def _is_absolute(path: str) -> bool:
     """On any system, since a stored result may come from another."""
     return PurePosixPath(path).is_absolute() or PureWindowsPath(path).is_absolute()
+
+
+def read_order(value: Any) -> list[str]:
+    """Tasks' names, from a list, a list in YAML, or text with commas between them."""
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        with suppress(yaml.YAMLError, RecursionError):  # a name may begin with a bracket too
+            value = yaml.load(value, yaml.BaseLoader)
+    if isinstance(value, str):
+        value = [name.strip() for name in value.split(",")]
+    listed = value if isinstance(value, list | tuple) else [value]
+    names = [str(name) if isinstance(name, str) or type(name) is int else "" for name in listed]
+    if not names or not all(names):
+        raise ValueError("give the tasks' names with commas between them, as in photo,sketch")
+    if len(set(names)) < len(names):
+        raise ValueError(f"it names {max(names, key=names.count)!r} more than once")
+    return names
 
 
 def read_range(value: Any) -> tuple[float, float]:

@@ -10,6 +10,12 @@ from c2asr_lib.data import find_dataset, load_stream
 from c2asr_lib.training.resolve import configure
 
 ANIMALS = {"ant": 5, "bee": 5, "cat": 5, "dog": 5}
+# Levels 0 to 14 are the first week's, 15 to 28 the second's, and 29 to 32 the tenth's.
+WEEKS = {
+    **{"week1/cat": 10, "week1/dog": 5},
+    **{"week2/ant": 1, "week2/cat": 5, "week2/dog": 5, "week2": 3},
+    "week10": 4,
+}
 
 
 def write_grey(path, level, side=8):
@@ -51,6 +57,11 @@ def stream_of(dataset, **changes):
 
 def levels(batch):
     return batch.images[:, 0, 0, 0].tolist()
+
+
+def all_levels(task):
+    """The levels of the task's training images, of its bank and of its scored images, each in order."""
+    return [levels(part) for part in (task.train, task.bank, task.test)]
 
 
 def contents(dataset, **changes):

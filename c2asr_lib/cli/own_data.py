@@ -12,15 +12,15 @@ from ..support.files import writable_folder, write_atomically
 from .arguments import Commands, add_parser, add_set_flag, parse_settings
 
 if TYPE_CHECKING:
-    from ..data.own import Survey
+    from ..data import Batch
 
 _SHEET_SUFFIXES = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
 
 
 def declare_check_data(commands: Commands) -> None:
     command = add_parser(commands, "check-data", "Check your own images, without training.")
-    command.add_argument("path", metavar="PATH", help="a folder of class folders, or a CSV file of paths and labels")
-    command.add_argument("--json", action="store_true", help="print the classes and the problems as JSON")
+    command.add_argument("path", metavar="PATH", help="a folder of images, or a CSV file that lists them")
+    command.add_argument("--json", action="store_true", help="print the classes, the tasks and the problems as JSON")
     command.add_argument(
         "--contact-sheet", type=Path, metavar="FILE", help="draw some images of each class into this PNG or PDF file"
     )
@@ -42,16 +42,16 @@ def check_data(args: argparse.Namespace) -> None:
 
     findings = examine(Config.parse(settings | {"dataset": Path(args.path)}))
     print(json.dumps(findings.as_dict()) if args.json else findings.as_text(), flush=True)
-    if sheet and findings.survey and findings.survey.has_images:
-        _draw_sheet(findings.survey, sheet)
+    if sheet and (strips := findings.strips()):
+        _draw_sheet(strips, sheet)
         print(f"The contact sheet is in {sheet}", file=sys.stderr if args.json else sys.stdout)
     if count := len(findings.problems):
         raise KitError(f"The dataset has {count:,} problem{'s' * (count > 1)}.")
 
 
-def _draw_sheet(survey: "Survey", path: Path) -> None:
+def _draw_sheet(strips: "dict[str, tuple[Batch, Batch]]", path: Path) -> None:
     from ..plots.images import contact_sheet
 
     picture = io.BytesIO()
-    contact_sheet(survey.array, survey.rows[""]).savefig(picture, format=path.suffix[1:].lower(), bbox_inches="tight")
+    contact_sheet(strips).savefig(picture, format=path.suffix[1:].lower(), bbox_inches="tight")
     write_atomically(path, picture.getvalue())

@@ -2,8 +2,10 @@
 
 from .augment import Augment, mixup
 from .batch import UNLABELLED, Batch, Spec
-from .catalogue import DATASETS, find_dataset, locate_dataset
-from .scenarios import load_stream, split_classes
+from .catalogue import DATASETS, default_scenario, find_dataset, locate_dataset
+from .grouping import split_classes
+from .loading import load_stream
+from .own import as_dataset
 from .stream import Stream, Task, batch_rows, batches_per_epoch
 
 __all__ = [
@@ -14,8 +16,10 @@ __all__ = [
     "Spec",
     "Stream",
     "Task",
+    "as_dataset",
     "batch_rows",
     "batches_per_epoch",
+    "default_scenario",
     "find_dataset",
     "load_stream",
     "locate_dataset",

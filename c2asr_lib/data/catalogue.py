@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..config import Config, full_path, read_groups
 from ..errors import KitError, unknown
+from ..support.given import FROM_PYTHON, value_of
 from ..support.text import printable
 from . import own
 from .batch import Splits
@@ -26,6 +27,10 @@ class Dataset:
     validation: "Dataset | None" = None  # a stream of its own to tune on; its `test` split is what tuning scores
     uneven: bool = False  # a user's: `per_class` is the median class's, and a smaller class gives what it has
     domains: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # the tasks that it names, with their classes
+
+    def to_validate(self, most: int) -> int:
+        """How many images of each class tuning holds out of a user's dataset, under scenario=class."""
+        return max(1, min(most, self.per_class // 5))
 
 
 _CIFAR_STATISTICS = (0.4914, 0.4822, 0.4465), (0.2470, 0.2435, 0.2615)
@@ -63,14 +68,23 @@ DATASETS = {
 
 
 def locate_dataset(name: str) -> str:
-    """A benchmark's name as it is, and anything else as an absolute path."""
+    """A benchmark's name or Python's images as they are, and anything else as an absolute path."""
     if name in DATASETS:
+        return name
+    if name.startswith(FROM_PYTHON):
+        value_of(name, "dataset")  # refuses text that has lost its images
         return name
     if name and "\0" not in name and os.path.exists(path := full_path(name)):  # noqa: PTH110 (Path.exists can raise)
         return path
     if "/" in name or "\\" in name or Path(name).suffix:
-        raise KitError(f"The dataset {name!r} does not exist. Give a folder of class folders, or a CSV file.")
+        raise KitError(f"The dataset {name!r} does not exist. Give a folder of images, or a CSV file.")
     raise KitError(f"{unknown('dataset', name, DATASETS)} Or give the path of your own images: none is called that.")
+
+
+def default_scenario(config: Config) -> str:
+    """For a run whose user has not set `scenario`. It refuses a dataset that could be read in two ways."""
+    name = locate_dataset(config.dataset)
+    return "class" if name in DATASETS else own.default_scenario(name)
 
 
 def whole_dataset(config: Config) -> Dataset:
@@ -86,7 +100,7 @@ def find_dataset(config: Config) -> Dataset:
 
 
 def _own_dataset(config: Config) -> Dataset:
-    classes, tasks, splits, typical = own.outline_of(Path(config.dataset), own.reading_for(config))
+    classes, tasks, splits, typical, *_ = own.outline_of(config)
     labels = {name: label for label, name in enumerate(classes)}
     names = tuple(map(printable, classes))  # lessons print them
 

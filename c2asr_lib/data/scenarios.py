@@ -1,28 +1,22 @@
 """Cutting a dataset into a stream of tasks: by class, by the tasks that it names, or into equal random shards."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from difflib import get_close_matches
 from itertools import accumulate
-from pathlib import Path
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from ..config import Config, read_groups
-from ..errors import KitError, notice
+from ..errors import KitError
 from ..support.hardware import generator
-from ..support.text import counted, printable, some_of
+from ..support.text import counted, some_of
 from .batch import UNLABELLED, Batch, Spec, Splits
-from .catalogue import Dataset, find_dataset, locate_dataset, whole_dataset
-from .own import Survey, usable_survey
-from .own.listing import composed
-from .sources.digits_fashion import displace
+from .catalogue import Dataset, whole_dataset
+from .grouping import split_classes, task_names
 from .stream import Stream, Task
 
 _EARLY_STOPPING_SHARE = 0.1
-_SCENARIO_OF = {"task_groups": "class", "class_order_seed": "class", "task_order": "domain"}
 
 
 class _Share(NamedTuple):
@@ -40,100 +34,8 @@ class _Choice(NamedTuple):
     scored_in: Batch  # the split that the scored rows belong to; the others are rows of the training split
 
 
-def split_classes(config: Config) -> list[list[int]]:
-    """Each task's classes. No image is read."""
-    for key, scenario in _SCENARIO_OF.items():
-        if getattr(config, key) is not None and config.scenario != scenario:
-            raise KitError(
-                f"{key} cannot apply under scenario={config.scenario}. Leave it out, or set scenario={scenario}."
-            )
-    dataset = find_dataset(config)
-    if config.scenario == "class":
-        groups = _named_classes(config, dataset.class_names) if config.task_groups else _even_groups(config, dataset)
-    elif config.scenario == "domain":
-        groups = _domains_classes(config, dataset)
-    else:
-        groups = [list(range(len(dataset.class_names)))] * (config.tasks or dataset.tasks)
-    if config.stop_after and config.stop_after > len(groups):
-        raise KitError(f"stop_after={config.stop_after} is past the end of the stream. Choose 1 to {len(groups)}.")
-    return groups[: config.stop_after]
-
-
-def _even_groups(config: Config, dataset: Dataset) -> list[list[int]]:
-    """Where the classes do not divide evenly, the first tasks get one more."""
-    classes, tasks = len(dataset.class_names), config.tasks or dataset.tasks
-    if tasks > classes // 2:
-        raise KitError(
-            f"tasks={tasks} is too many: a task needs two classes, so {config.dataset} allows 1 to {classes // 2}."
-        )
-    order = torch.arange(classes)
-    if config.class_order_seed is not None:
-        order = torch.randperm(classes, generator=generator("class order", config.class_order_seed))
-    return [group.tolist() for group in order.tensor_split(tasks)]
-
-
-def _named_classes(config: Config, names: Sequence[str]) -> list[list[int]]:
-    groups = [[printable(composed(name)) for name in group] for group in read_groups(config.task_groups).values()]
-    if config.tasks not in (None, len(groups)):
-        raise KitError(f"tasks={config.tasks}, but task_groups names {len(groups)}. Leave tasks out.")
-    if config.class_order_seed is not None:
-        raise KitError("task_groups fixes the order of the classes, and class_order_seed shuffles it. Choose one.")
-    labels, taken = {name: label for label, name in enumerate(names)}, set()
-    for name in (name for group in groups for name in group):
-        if name not in labels:
-            hint = "".join(f" Did you mean {nearest!r}?" for nearest in get_close_matches(name, names, n=1))
-            raise KitError(f"task_groups names {name!r}, which is not a class.{hint} There are {some_of(names, 20)}.")
-        if name in taken:
-            raise KitError(f"task_groups names {name!r} twice. A class belongs to one task.")
-        taken.add(name)
-    return [[labels[name] for name in group] for group in groups]
-
-
-def _domains_classes(config: Config, dataset: Dataset) -> list[list[int]]:
-    if not dataset.domains:
-        raise KitError(
-            f"scenario=domain needs a dataset that names its tasks, and {config.dataset} names none. Give a folder "
-            "with a folder for each task, or set scenario to class or data."
-        )
-    if config.tasks not in (None, len(dataset.domains)):
-        raise KitError(
-            f"tasks={config.tasks}, but under scenario=domain the dataset has {len(dataset.domains)}. Leave tasks out, "
-            "and choose among them with task_order or stop_after."
-        )
-    return [list(classes) for classes in dataset.domains.values()]
-
-
-def load_stream(config: Config, data_dir: str | Path | None = None, like: Spec | None = None) -> Stream:
-    """The run's stream. It does not depend on `config.seed`, so all trials meet the same images.
-
-    like: an earlier stream's Spec. The images then get its shape, its pixel range and its normalisation.
-    """
-    split_classes(config)  # which refuses bad settings before any image is read
-    dataset = find_dataset(config)
-    if config.displacement and not dataset.displaceable:
-        raise KitError(f"displacement={config.displacement} cannot apply to {config.dataset}. Set it to 0.")
-    if data_dir == "":
-        raise KitError("The data folder's name is empty. Give a folder, or leave --data-dir out.")
-    folder = None if data_dir is None else Path(data_dir).expanduser()
-    if dataset.uneven:
-        located = config.model_copy(update={"dataset": locate_dataset(config.dataset)})
-        stream = cut_survey(config, usable_survey(located, dataset.class_names, folder, like))
-    else:
-        stream = _cut(config, dataset, _read_benchmark(config, dataset, folder))
-    if config.pixel_range and not stream.spec.pixel_range:
-        notice("No image has more than 8 bits, so pixel_range does not apply.")
-    return stream.shaped_like(like) if like else stream
-
-
-def cut_survey(config: Config, survey: Survey) -> Stream:
-    """The stream of a user's own images."""
-    scored = "valid" if config.evaluate_on == "valid" and not _holds_out(config) else "test"
-    stream = _cut(config, find_dataset(config), survey.splits(scored))
-    return replace(stream, spec=replace(stream.spec, pixel_range=survey.pixel_range))
-
-
-def _cut(config: Config, dataset: Dataset, splits: Splits) -> Stream:
-    groups, names = tuple(map(tuple, split_classes(config))), _task_names(config, dataset)
+def cut(config: Config, dataset: Dataset, splits: Splits) -> Stream:
+    groups, names = tuple(map(tuple, split_classes(config))), task_names(config, dataset)
     choices = _SCENARIOS[config.scenario](config, dataset, splits, groups)
     tasks = [_task(config, index, groups[index], splits.train, choice) for index, choice in enumerate(choices)]
     unscored = [names[index] if names else str(index + 1) for index, task in enumerate(tasks) if not task.is_scored]
@@ -148,22 +50,14 @@ def _cut(config: Config, dataset: Dataset, splits: Splits) -> Stream:
     return Stream(spec, [task.train for task in tasks], tasks, tuple(notes))
 
 
-def _read_benchmark(config: Config, dataset: Dataset, data_dir: Path | None) -> Splits:
-    if config.test_fraction != Config.model_fields["test_fraction"].default:
-        notice(f"{config.dataset} has its own test split, so test_fraction does not apply.")
-    splits = dataset.read(data_dir)
-    if not config.displacement:
-        return splits
-    train, test = (
-        Batch(displace(split.images, config.displacement, generator("displace", name)), split.labels)
-        for name, split in (("train", splits.train), ("test", splits.test))
-    )
-    return Splits(train, test, splits.notes)
+def holds_out(config: Config) -> bool:
+    """Without validation images of its own, a dataset is tuned on held-out training images."""
+    return config.evaluate_on == "valid" and whole_dataset(config).validation is None
 
 
 def _by_class(config: Config, dataset: Dataset, splits: Splits, groups: Sequence[Sequence[int]]) -> list[_Choice]:
     train, test, _ = splits
-    hold_out = _holds_out(config)
+    hold_out = holds_out(config)
 
     def share(label: int) -> _Share:
         """Validation takes the far end of the class's training images."""
@@ -193,7 +87,7 @@ def _by_class(config: Config, dataset: Dataset, splits: Splits, groups: Sequence
 def _by_domain(config: Config, dataset: Dataset, splits: Splits, groups: Sequence[Sequence[int]]) -> list[_Choice]:
     """What a task gets depends on its own images alone, so that a run can be extended with later tasks."""
     train, test, _ = splits
-    hold_out, choices = _holds_out(config), []
+    hold_out, choices = holds_out(config), []
     for index, classes in enumerate(groups):
         trained, scored = (torch.as_tensor(split.task == index).nonzero()[:, 0] for split in (train, test))
         lacks_validation = config.evaluate_on == "valid" and len(scored) == 0
@@ -206,7 +100,7 @@ def _by_domain(config: Config, dataset: Dataset, splits: Splits, groups: Sequenc
 def _by_shard(config: Config, dataset: Dataset, splits: Splits, groups: Sequence[Sequence[int]]) -> list[_Choice]:
     """The images are dealt like cards, one class after another."""
     count, (trained, scored) = config.tasks or dataset.tasks, (torch.arange(len(split)) for split in splits[:2])
-    whole = _choose(config, dataset, splits, groups[0], trained, None if _holds_out(config) else scored, count)
+    whole = _choose(config, dataset, splits, groups[0], trained, None if holds_out(config) else scored, count)
     if count > (most := sum(len(share.trained) for share in whole.shares) // 2):
         raise KitError(f"tasks={count} is too many: a task needs two images, so {config.dataset} allows 1 to {most}.")
 
@@ -275,27 +169,15 @@ def _task(config: Config, index: int, classes: tuple[int, ...], train: Batch, ch
     )
 
 
-def _task_names(config: Config, dataset: Dataset) -> tuple[str, ...]:
-    names = list(dataset.domains) if config.scenario == "domain" else []
-    if config.task_groups and config.task_groups.startswith("{"):  # groups without names are stored as a list
-        names = [printable(name) for name in read_groups(config.task_groups)]
-    return tuple(names[: config.stop_after])
-
-
 def _left_out(config: Config, dataset: Dataset, train: Batch, choices: Sequence[_Choice]) -> list[str]:
     """Notes on the classes and images that the run leaves out, which the user may not expect."""
     notes = []
     if config.task_groups:
         spare = len(dataset.class_names) - sum(map(len, read_groups(config.task_groups).values()))
         notes += [f"task_groups leaves out {counted(spare, 'class')}."] if spare else []
-    if (
-        dataset.uneven
-        and config.train_per_class
-        and (train.labels.add(1).bincount()[1:] > config.train_per_class).any()
-    ):
-        notes.append(
-            f"At most {config.train_per_class:,} images of a class are trained on; train_per_class=none uses all."
-        )
+    if dataset.uneven and (cap := config.train_per_class) and _largest_class(config, dataset, train) > cap:
+        where = "" if config.scenario == "class" else " in a task"
+        notes.append(f"At most {cap:,} images of a class{where} are trained on; train_per_class=none uses all.")
     largest = max(sum(len(share.trained) for share in choice.shares) for choice in choices)
     if config.train_per_task and largest > config.train_per_task:
         notes.append(
@@ -304,9 +186,13 @@ def _left_out(config: Config, dataset: Dataset, train: Batch, choices: Sequence[
     return notes
 
 
-def _holds_out(config: Config) -> bool:
-    """Without validation images of its own, a dataset is tuned on held-out training images."""
-    return config.evaluate_on == "valid" and whole_dataset(config).validation is None
+def _largest_class(config: Config, dataset: Dataset, train: Batch) -> float:
+    """The most training images that one class has for one task."""
+    cells = train.labels
+    if config.scenario == "domain" and train.task is not None:
+        cells = cells + len(dataset.class_names) * train.task
+    shards = (config.tasks or dataset.tasks) if config.scenario == "data" else 1
+    return int(cells[train.labels != UNLABELLED].bincount(minlength=1).max()) / shards
 
 
 def _has_two_classes(labels: Tensor) -> bool:

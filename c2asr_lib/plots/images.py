@@ -7,10 +7,11 @@ from matplotlib.figure import Figure
 from torch import Tensor
 from torchvision.utils import make_grid
 
+from ..data import Batch
 from .style import literal, panels
 
 _SHEET_COLUMNS = {"train": 8, "test": 4}
-_SHEET_CLASSES, _SHEET_NAME_LENGTH = 200, 40
+_SHEET_STRIPS, _SHEET_NAME_LENGTH = 200, 40
 
 
 def image_rows(
@@ -40,18 +41,18 @@ def image_rows(
     return figure
 
 
-def contact_sheet(array: np.ndarray, classes: Mapping[str, Mapping[str, Sequence[int]]]) -> Figure:
-    """A strip for each class, with evenly spaced images of its splits, given as rows of the [N, H, W, 3] array."""
-    names, side = list(classes)[:_SHEET_CLASSES], array.shape[1]
+def contact_sheet(strips: Mapping[str, tuple[Batch, Batch]]) -> Figure:
+    """A strip for each name, with evenly spaced images of its training and its test split."""
+    names = list(strips)[:_SHEET_STRIPS]
+    side = strips[names[0]][0].image_shape[-1]
     cell, columns = side + max(1, side // 16), sum(_SHEET_COLUMNS.values()) + 1
     sheet = np.full((len(names), cell, columns, cell, 3), 255, np.uint8)
     starts = {"train": 0, "test": _SHEET_COLUMNS["train"] + 1}
     for strip, name in zip(sheet, names, strict=True):
-        for split, start in starts.items():
-            rows = classes[name][split]
-            shown = min(len(rows), _SHEET_COLUMNS[split])
-            for place in range(shown):
-                strip[:side, start + place, :side] = array[np.array([rows[place * len(rows) // shown]])][0]
+        for (split, start), data in zip(starts.items(), strips[name], strict=True):
+            shown = min(len(data), _SHEET_COLUMNS[split])
+            images = data[[place * len(data) // shown for place in range(shown)]].images
+            strip[:side, start : start + shown, :side] = images.permute(2, 0, 3, 1).numpy()
 
     labels = [literal(name.replace("\n", r"\n"), _SHEET_NAME_LENGTH) for name in names]
     figure, (axis,) = panels(1, (0.66 * columns + 0.11 * max(map(len, labels)) + 0.3, 0.66 * len(names) + 0.7))
@@ -60,6 +61,6 @@ def contact_sheet(array: np.ndarray, classes: Mapping[str, Mapping[str, Sequence
     axis.set_xticks([start + _SHEET_COLUMNS[split] / 2 for split, start in starts.items()], list(starts))
     axis.tick_params(length=0, labeltop=True, labelbottom=False)
     axis.set_frame_on(False)
-    if len(names) < len(classes):
-        axis.set_title(f"The first {len(names)} of {len(classes):,} classes")
+    if len(names) < len(strips):
+        axis.set_title(f"The first {len(names)} of {len(strips):,} rows")
     return figure

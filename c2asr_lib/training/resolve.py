@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..config import KIT_BACKBONES, LESSON_RATES, PRESETS, Config
-from ..data import find_dataset, locate_dataset, split_classes
+from ..data import as_dataset, default_scenario, find_dataset, locate_dataset, split_classes
 from ..errors import KitError, look_up, unknown
 from ..learner import Learner
 from ..methods import METHODS, Method, find_method, methods_with
@@ -34,6 +34,11 @@ def configure(method: Method, preset: str, changes: Values) -> Config:
     if "backbone" in given and "backbone" not in learner.Settings.model_fields:
         given["backbone"] = locate_backbone(given["backbone"])
     base = {**look_up("preset", preset, PRESETS), "method": name, "preset": preset}
+    if "dataset" in given and "dataset" not in learner.Settings.model_fields:
+        size = build_config(learner, base, {key: given[key] for key in given.keys() & {"image_size"}}).image_size
+        given["dataset"] = as_dataset(given["dataset"], size)
+    if "scenario" not in (asked := build_config(learner, base, given)).model_fields_set:
+        base["scenario"] = default_scenario(asked)
 
     def fitted(chosen: Values) -> Config:
         """The settings so far, with the preset's values for the dataset and the objective that they name."""
@@ -62,6 +67,7 @@ def configure(method: Method, preset: str, changes: Values) -> Config:
 def configure_new_tasks(earlier: Config, learner: type[Learner], changes: Values) -> Config:
     """A finished run's settings, with those that described its own tasks replaced."""
     cleared = dict.fromkeys(("tasks", "task_order", "task_groups", "stop_after", "class_order_seed"))
+    changes = {**changes, "dataset": as_dataset(changes["dataset"], earlier.image_size)}
     config = Config.parse({**earlier.model_dump(), **cleared, **changes})
     config = config.model_copy(update={"dataset": locate_dataset(config.dataset)})
     dataset = find_dataset(config)
@@ -106,7 +112,7 @@ def _fit_preset(preset: Values, config: Config) -> dict[str, Any]:
     if config.scenario == "class" and not dataset.uneven and valid_per_class > dataset.per_class / 2:
         defaults["valid_per_class"] = dataset.per_class // 10
     if config.scenario == "class" and dataset.uneven and config.evaluate_on == "valid":
-        defaults["valid_per_class"] = max(1, min(valid_per_class, dataset.per_class // 5))
+        defaults["valid_per_class"] = dataset.to_validate(valid_per_class)
     if (config.preset, config.dataset) == ("paper", "tinyimagenet"):
         defaults["memory_size"] = 256
     if config.preset == "lesson" and config.objective in LESSON_RATES:

@@ -8,12 +8,14 @@ import numpy as np
 import pytest
 import torch
 from helpers import TINY, TINY_FLAGS, same_state
-from own_images import ANIMALS, sixteen_bit_png, stream_of, write_classes
+from own_images import ANIMALS, WEEKS, levels, sixteen_bit_png, stream_of, write_classes
 from PIL import Image
 
 import c2asr_lib as cl
 from c2asr_lib import cli
 from c2asr_lib.config import PRESETS
+from c2asr_lib.data import Batch
+from c2asr_lib.data.own.check import examine
 from c2asr_lib.methods import METHODS
 from c2asr_lib.plots.images import contact_sheet
 from c2asr_lib.support import limits
@@ -37,7 +39,9 @@ def c2asr(*words):
 def test_the_report_has_the_counts_the_split_and_the_tasks(animals, capsys):
     assert c2asr("check-data", animals, "--set", "task_groups=pets: dog, cat; bugs: ant, bee") == 0
     shown = " ".join(capsys.readouterr().out.split())
-    assert "train test class 4 1 ant 4 1 bee 4 1 cat 7 2 dog 2 1 eel Task pets: dog, cat Task bugs: ant, bee" in shown
+    assert "train test class 4 1 ant 4 1 bee 4 1 cat 7 2 dog 2 1 eel" in shown
+    assert "scored task, under scenario=class 11 0 3 pets: dog, cat 8 0 2 bugs: ant, bee" in shown
+    assert "--set scenario=domain reads them as unlabelled tasks" in shown
     assert "20% of each class is held out" in shown
     assert shown.endswith("No problems.")
 
@@ -46,7 +50,8 @@ def test_json_is_all_that_stdout_holds(tmp_path, capsys):
     root, sheet = write_classes(tmp_path / "set", {"ant": 5, "bee": 10}), tmp_path / "new" / "sheet.png"
     classes = {"ant": {"train": 4, "test": 1}, "bee": {"train": 8, "test": 2}}
     assert c2asr("check-data", root, "--json", "--contact-sheet", sheet) == 0
-    assert json.loads(capsys.readouterr().out) == {"classes": classes, "problems": []}
+    task = {"name": "1", "classes": ["ant", "bee"], "labelled": 12, "unlabelled": 0, "scored": 3}
+    assert json.loads(capsys.readouterr().out) == {"classes": classes, "tasks": [task], "problems": []}
     with Image.open(sheet) as picture:
         assert picture.format == "PNG"
 
@@ -55,11 +60,52 @@ def test_json_is_all_that_stdout_holds(tmp_path, capsys):
     assert c2asr("check-data", root, "--json") == 2
     assert json.loads(capsys.readouterr().out) == {
         "classes": classes | {"cat": {"train": 0, "test": 0}},
+        "tasks": [],
         "problems": [
             "The class 'cat' has no usable images. Add some, or remove the class.",
             "ant/empty.png: it is empty",
         ],
     }
+
+
+def test_a_stream_of_named_tasks_is_shown_once_its_reading_is_chosen(tmp_path, capsys):
+    root, sheet = write_classes(tmp_path / "weeks", WEEKS), tmp_path / "sheet.png"
+    assert c2asr("check-data", root, "--json") == 2
+    (problem,) = json.loads(capsys.readouterr().out)["problems"]
+    assert "scenario=domain: the tasks are 'week1', 'week2', 'week10'" in problem
+
+    assert c2asr("check-data", root, "--json", "--set", "scenario=domain", "--contact-sheet", sheet) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert [list(task.values()) for task in found["tasks"]] == [
+        ["week1", ["cat", "dog"], 12, 0, 3],
+        ["week2", ["ant", "cat", "dog"], 9, 3, 2],
+        ["week10", [], 0, 4, 0],
+    ]
+    assert found["classes"]["cat"] == {"train": 12, "test": 3}
+    assert sheet.exists()
+    assert c2asr("check-data", root, "--set", "scenario=data", "--set", "tasks=2") == 0
+    assert "11 3 3 1: cat, dog, ant 10 4 2 2: cat, dog, ant" in " ".join(capsys.readouterr().out.split())
+
+
+def test_the_sheet_follows_the_stream_or_else_the_classes(tmp_path):
+    def strips(**settings):
+        found = examine(cl.Config.parse({"dataset": tmp_path, "scenario": "domain"} | settings)).strips()
+        return {name: sorted(levels(train) + levels(test)) for name, (train, test) in found.items()}
+
+    write_classes(tmp_path, {"a/cat": 2, "a/dog": 2, "a": 1, "b/dog": 2})
+    assert strips() == {"a: cat": [0, 1], "a: dog": [2, 3], "a: (no label)": [4], "b: dog": [5, 6]}
+    assert strips(tasks=3) == {"cat": [0, 1], "dog": [2, 3, 5, 6], "(no label)": [4]}
+
+
+def test_a_run_on_named_tasks_is_tuned_reported_and_evaluated_on_classes(animals, tmp_path, capsys):
+    root = write_classes(tmp_path / "sites", {f"{site}/{name}": 6 for site in "abc" for name in ("cat", "dog")})
+    flags = ["--method", "finetune", "--dataset", root, "--set", "scenario=domain", "--set", "task_order=c,a"]
+    assert c2asr("tune", *flags, *TINY_FLAGS, "--grid", "lr=0.01", "--seeds", 0, "--out", tmp_path / "tuned") == 0
+    (stored,) = tmp_path.rglob("result.json")
+    assert c2asr("report", stored.parent) == 0
+    assert "scenario=domain" in capsys.readouterr().out
+    assert c2asr("evaluate", stored.parent, "--dataset", animals, "--no-probe") == 0
+    assert "5 classes as one task" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("case", ["missing", "empty", "archive", "tasks", "memory"])
@@ -80,8 +126,8 @@ def test_a_sheet_of_an_unknown_kind_is_refused_first(tmp_path, capsys):
 
 
 def test_the_sheet_shows_each_class_its_own_images():
-    array = np.arange(30, dtype=np.uint8)[:, None, None, None] * np.ones((8, 8, 3), np.uint8)
-    figure = contact_sheet(array, {"a": {"train": range(16), "test": [20]}, "b": {"train": [29], "test": []}})
+    data = Batch(torch.arange(30, dtype=torch.uint8).view(-1, 1, 1, 1).expand(-1, 3, 8, 8), torch.zeros(30))
+    figure = contact_sheet({"a": (data[:16], data[[20]]), "b": (data[[29]], data[:0])})
     corners = figure.axes[0].images[0].get_array()[::9, ::9, 0].tolist()
     assert corners == [[0, 2, 4, 6, 8, 10, 12, 14, 255, 20, 255, 255, 255], [29] + [255] * 12]
 
@@ -97,7 +143,8 @@ def test_class_names_stay_text(tmp_path, capsys):
     shown = capsys.readouterr().out + " ".join(stream_of(path).spec.class_names)
     assert ("\x1b" in shown, shown.count("\\x1b[2Jred")) == (False, 3)
 
-    sheet = contact_sheet(np.zeros((1, 8, 8, 3), np.uint8), {name: {"train": [0], "test": []} for name in ODD_NAMES})
+    black = Batch(torch.zeros(1, 3, 8, 8, dtype=torch.uint8), torch.zeros(1))
+    sheet = contact_sheet(dict.fromkeys(ODD_NAMES, (black, black)))
     strips = cl.plots.image_rows({"猫": torch.zeros(6, 1, 8, 8)}, captions={"猫": ODD_NAMES})
     with warnings.catch_warnings(action="error"):  # matplotlib warns of a missing glyph, and fails on a bad formula
         for figure in (sheet, strips):

@@ -1,6 +1,7 @@
 """A user's own images: in folders, listed in a CSV file, or passed from Python. docs/own-data.md describes each."""
 
-from .outline import outline_of, reading_for
+from .from_python import as_dataset
+from .outline import default_scenario, outline_of
 from .splitting import Survey, survey_of, usable_survey
 
-__all__ = ["Survey", "outline_of", "reading_for", "survey_of", "usable_survey"]
+__all__ = ["Survey", "as_dataset", "default_scenario", "outline_of", "survey_of", "usable_survey"]

@@ -9,30 +9,34 @@ from pathlib import Path
 from ...errors import KitError
 from ...support.text import counted, some_of
 from .csv_table import CsvTable, read_table
-from .listing import SYSTEM_NAMES, Entry, Listing, composed, is_hidden
+from .listing import NO_LABEL, SYSTEM_NAMES, Entry, Listing, Reading, composed, is_hidden, natural_order
 
 
-def list_csv(file: Path) -> Listing:
-    listing, finder = Listing(watched=[str(file)]), _Finder(file.parent)
+def list_csv(file: Path, reading: Reading) -> Listing:
+    listing, finder = Listing(reading, watched=[str(file)]), _Finder(file.parent)
     try:
-        table = read_table(file, lambda cell: finder.find(_tidy(cell)) is not None)
+        table = read_table(file, lambda cell: finder.find(_tidy(cell)) is not None, listing.needs_labels)
     except KitError as error:
         return Listing(problems=[str(error)])
     listing.remarks.append(table.describe())
-    numbers = _whole_numbers({cells[table.label] for _, cells in table.rows} - {""})
+    rows = [(line, cells) for line, cells in table.rows if not _is_clutter(_tidy(cells[table.path]))]
+    labels = {table.label_of(cells) for _, cells in table.rows} - {NO_LABEL}
+    numbers, tasks = _whole_numbers(labels), _tasks_of([cells for _, cells in rows], table, listing, file)
+    listing.has_task_column, listing.is_bare = table.task is not None, table.task is None and not labels
+    chosen = set(listing.tasks)
 
-    mentions: dict[str, list[tuple[int, Entry]]] = {}
-    for line, cells in table.rows:
-        name, label, split = _tidy(cells[table.path]), cells[table.label], table.split_of(cells)
-        if _is_clutter(name):
+    mentions: dict[tuple[str, str], list[tuple[int, Entry]]] = {}
+    for (line, cells), task in zip(rows, tasks, strict=True):
+        name, label, split = _tidy(cells[table.path]), table.label_of(cells), table.split_of(cells)
+        if task and task not in chosen:
             continue
-        if fault := _fault_in(cells, table):
+        if fault := _fault_in(cells, table, listing.needs_labels):
             listing.bad_files.append(f"{name or file.name} (line {line}): {fault}")
         elif (path := finder.find(name)) is None:
             listing.bad_files.append(f"{name} (line {line}): there is no such file")
         elif split:
-            entry = Entry(name, path, numbers.get(label, label), split)
-            mentions.setdefault(path, []).append((line, entry))
+            entry = Entry(name, path, numbers.get(label, label), split, task)
+            mentions.setdefault((task, path), []).append((line, entry))
 
     for lines in mentions.values():
         first = lines[0][1]
@@ -43,10 +47,24 @@ def list_csv(file: Path) -> Listing:
             listing.bad_files.append(f"{first.name}: it is listed {ways}")
     if repeated := [lines[0][1].name for lines in mentions.values() if len(lines) > 1]:
         listing.remarks.append(f"Listed more than once, and used at most once: {some_of(repeated)}.")
-    listing.classes[""] = list({entry.label for entry in listing.entries})
-    listing.splits[""] = {entry.split for entry in listing.entries}
-    listing.problems += _problems_with(listing, file)
+    for entry in listing.entries:
+        listing.classes[entry.task].append(entry.label)
+        listing.splits[entry.task].add(entry.split)
+    listing.problems = listing.problems or _problems_with(listing, file)
     return listing
+
+
+def _tasks_of(rows: list[list[str]], table: CsvTable, listing: Listing, file: Path) -> list[str]:
+    """Each row's task, from which the listing chooses its own. Without that column, the file is one task."""
+    if listing.needs_labels:
+        return [""] * len(rows)
+    names = [composed(file.stem) if table.task is None else cells[table.task] for cells in rows]
+    numbers = _whole_numbers(set(names) - {""})
+    names = [numbers.get(name, name) for name in names]
+    listing.choose_tasks(sorted(set(names) - {""}, key=natural_order))
+    if table.task is None and table.label is not None and listing.reading.kind == "tasks":
+        listing.notes.append("The CSV file has no column called task, so it is one task.")
+    return names
 
 
 def _whole_numbers(labels: set[str]) -> dict[str, str]:
@@ -67,15 +85,17 @@ def _is_clutter(name: str) -> bool:
     return is_hidden(file) or any(folder.lower() in SYSTEM_NAMES for folder in folders)
 
 
-def _fault_in(cells: list[str], table: CsvTable) -> str | None:
+def _fault_in(cells: list[str], table: CsvTable, needs_labels: bool) -> str | None:
     if table.header and any(cells[len(table.header) :]):
         return "it has more cells than the header; put quotes round a name that holds the separator"
-    if any("\n" in cells[column] for column in (table.path, table.label)):
-        return "its path or label runs over several lines; check the quotes"
+    if any("\n" in cells[column] for column in (table.path, table.label, table.task) if column is not None):
+        return "its path, label or task runs over several lines; check the quotes"
     if not cells[table.path]:
         return "it has no path"
-    if not cells[table.label]:
-        return "it has no label"
+    if needs_labels and not table.label_of(cells):
+        return "it has no label, which only scenario=domain and scenario=data allow"
+    if table.task is not None and not cells[table.task]:
+        return "it has no task"
     if table.split is not None and table.split_of(cells) is None:
         return f"its split is {cells[table.split]!r}, not train, val or test"
     return None
@@ -86,8 +106,10 @@ def _problems_with(listing: Listing, file: Path) -> list[str]:
         first = f" The first is {listing.bad_files[0]}." if listing.bad_files else ""
         listing.bad_files.clear()  # the rows share one cause, which thousands of lines would bury
         return [f"No row of {file} can be used.{first} A path must have its extension, and start from {file.parent}."]
-    if "train" not in listing.splits[""]:
+    if not any("train" in splits for splits in listing.splits.values()):
         return [f"No row of {file} has the split train. Add some, or remove that column."]
+    if not listing.needs_labels:
+        return []
     if len(listing.class_names) < 2:
         return [f"Every usable row of {file} has the label {listing.class_names[0]!r}. It needs at least two classes."]
     if len(listing.class_names) == len(listing.entries):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...support.text import counted, some_of
-from .listing import NO_LABEL, SPLITS, Entry, Listing, Reading, composed, is_hidden, is_picture
+from .listing import NO_LABEL, SPLITS, Entry, Listing, Reading, composed, is_hidden, is_picture, natural_order
 
 _NEEDED = "It needs a folder of images for each of at least two classes"
 
@@ -41,6 +41,11 @@ class _Walk:
             self.listing.choose_tasks([composed(root.name)])
             for task in self.listing.tasks:
                 self.add_splits(top, homes, task)
+            self.listing.is_bare = bool(top.pictures) and not top.folders
+            if self.listing.is_bare and self.table():
+                self.listing.notes.append(
+                    "The images are read without labels. If the CSV file beside them has those, give it as the dataset."
+                )
         if self.loose:
             where = f"any {'class' if self.listing.needs_labels else 'task'} folder"
             self.listing.notes.append(f"Outside {where}, and so not used: {counted(len(self.loose), 'image')}.")
@@ -116,7 +121,7 @@ class _Walk:
             for path in home.folders:
                 places.setdefault(composed(path.name), []).append((split, path))
         self.loose += [self.name_of(home.path / name) for home in (*homes.values(), top) for name in home.pictures]
-        self.listing.choose_tasks(places)
+        self.listing.choose_tasks(sorted(places, key=natural_order))
         for task in self.listing.tasks:
             for split, path in places[task]:
                 folder = self.open(path)
@@ -177,15 +182,20 @@ class _Walk:
                 others += [self.name_of(path / name) for name in folder.others]
         return found
 
+    def table(self) -> Path | None:
+        files = [self.root / name for name in self.open(self.root).others]
+        return next((path for path in files if path.suffix.lower() in (".csv", ".tsv")), None)
+
     def too_few_classes(self, home: _Folder, split: str) -> str:
         found = f"{home.path} has {counted(len(home.pictures), 'image')} and {counted(len(home.folders), 'folder')}"
-        files = [self.root / name for name in self.open(self.root).others]
-        if table := next((path for path in files if path.suffix.lower() in (".csv", ".tsv")), None):
+        if table := self.table():
             advice = f" If {table} has the labels, give that file as the dataset."
         elif split != "train":
             advice = " If its images have no labels, move it away, or give the training folder as the dataset."
         elif home.folders:
             advice = f" If the classes are inside {home.folders[0]}, give that folder as the dataset."
+        elif home.pictures:
+            advice = " To train without labels, set scenario=domain."
         else:
             advice = f" Its other files are {some_of(home.others)}; unpack any archive first." if home.others else ""
         return f"{found}. {_NEEDED}.{advice}"

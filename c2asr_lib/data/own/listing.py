@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Literal, NamedTuple
 
-from ...support.text import counted, some_of
+from ...config import read_order
+from ...support.text import counted, printable, some_of
 from ..sources.decoder import READ_SUFFIXES, UNREAD_SUFFIXES
 
 SPLITS = {
@@ -52,6 +53,8 @@ class Listing:
     notes: list[str] = field(default_factory=list)  # the result records these, so they hold no paths
     remarks: list[str] = field(default_factory=list)  # only `check-data` shows these
     watched: list[str] = field(default_factory=list)  # the folders, or the CSV file, that the listing was read from
+    has_task_column: bool = False
+    is_bare: bool = False  # only images, with no sign of classes or of tasks
 
     @property
     def needs_labels(self) -> bool:
@@ -64,15 +67,16 @@ class Listing:
 
     def choose_tasks(self, found: Collection[str]) -> None:
         """Keep the tasks that task_order names, in its order, or else all of them."""
-        found = sorted(found, key=natural_order)
-        wanted = list(dict.fromkeys(composed(self.reading.order).split(","))) if self.reading.order else found
+        shown = {printable(name): name for name in found}  # as a Spec has them
+        order = self.reading.order
+        wanted = [printable(composed(name)) for name in read_order(order)] if order else list(shown)
         for name in wanted:
-            if name not in found:
-                hint = "".join(f" Did you mean {nearest!r}?" for nearest in get_close_matches(name, found, n=1))
+            if name not in shown:
+                hint = "".join(f" Did you mean {nearest!r}?" for nearest in get_close_matches(name, shown, n=1))
                 self.problems.append(
-                    f"task_order names {name!r}, which is not a task.{hint} There are {some_of(found, 20)}."
+                    f"task_order names {name!r}, which is not a task.{hint} There are {some_of(shown, 20)}."
                 )
-        self.tasks = [name for name in wanted if name in found]
+        self.tasks = [shown[name] for name in dict.fromkeys(wanted) if name in shown]
         if left_out := len(found) - len(self.tasks):
             self.notes.append(f"task_order leaves out {counted(left_out, 'task')}.")
 

@@ -11,6 +11,7 @@ import torch
 
 from ...config import Config
 from ...errors import KitError, notice
+from ...support.given import Given
 from ...support.hardware import derive_seed
 from ...support.text import counted, printable
 from ..batch import UNLABELLED, Batch, Spec, Splits
@@ -57,13 +58,17 @@ class Survey:
 
 def survey_of(config: Config, like: Spec | None = None) -> Survey:
     """With `like`, the images get its side and its pixel range."""
-    source = Path(config.dataset)
+    source = config.dataset
     listing = list_dataset(source, reading_for(config))
     # A side that depended on the images would make one task's pixels depend on the others.
     sides, pixel_range = Sides.allowed(config.image_size, listing.reading.kind == "tasks"), config.pixel_range
     if like:
         sides, pixel_range = Sides(like.image_shape[-1], like.image_shape[-1]), like.pixel_range or pixel_range
-    entries, pixels = listing.entries, decode_listing(source, listing, sides, pixel_range)
+    if isinstance(source, Given):
+        pixels = source.value.pixels(listing, sides)
+    else:
+        pixels = decode_listing(Path(source), listing, sides, pixel_range)
+    entries = listing.entries
     good = [row for row in range(len(entries)) if row not in pixels.faults]
 
     rows: dict[str, ClassRows] = {}
@@ -101,9 +106,9 @@ def _hold_out(classes: ClassRows, checksums: Sequence[int], fraction: float) -> 
 
 def usable_survey(config: Config, classes: Sequence[str], data_dir: Path | None, like: Spec | None = None) -> Survey:
     """`classes` are the printable names of those that the run's settings were made for."""
-    source = Path(config.dataset)
+    source = config.dataset
     if data_dir is not None:
-        notice(f"The dataset is given by its path, so it is not looked for in {data_dir}.")
+        notice(f"The dataset is your own, so it is not looked for in {data_dir}.")
     survey = survey_of(config, like)
     if survey.bad_files and not config.skip_bad_files:
         advice = (
@@ -158,6 +163,8 @@ def _doubts(listing: Listing, config: Config) -> list[str]:
     is_split = all("test" in splits for splits in listing.splits.values())
     if is_split and config.test_fraction != Config.model_fields["test_fraction"].default:
         doubts.append("The dataset has its own test split, so test_fraction does not apply.")
+    if config.scenario == "data" and len(listing.tasks) > 1:
+        doubts.append("Under scenario=data, each shard mixes the tasks that the dataset names.")
     spellings = Counter(name.casefold() for name in classes)
     if alike := [name for name in classes if spellings[name.casefold()] > 1]:
         doubts.append(f"Some classes differ only in their case, such as {alike[0]!r}. They are kept apart.")

@@ -4,7 +4,7 @@ import os
 import unicodedata
 
 import pytest
-from own_images import config_for, contents, counts, stream_of, write_classes, write_grey
+from own_images import WEEKS, all_levels, config_for, contents, counts, levels, stream_of, write_classes, write_grey
 
 from c2asr_lib import KitError
 
@@ -108,7 +108,6 @@ def test_every_bad_row_is_named_with_its_line_and_skipped_only_on_request(tmp_pa
     [
         ({"header": "", "rows": []}, "is empty"),
         ({"rows": []}, "lists no images"),
-        ({"header": "path", "row": "{path}"}, "needs a column of image paths and a column of labels"),
         ({"header": "path,kind,colour", "row": "{path},{label},red"}, "no column is clearly the labels"),
         ({"header": "path,label,label", "row": "{path},{label},red"}, "two columns called 'label'"),
         ({"row": "C:/Users/me/{path},{label}"}, "No row .* no such file.* start from"),
@@ -154,3 +153,60 @@ def test_an_edited_label_is_noticed(folder):
     path.write_bytes(path.read_bytes().replace(b",ant", b",bee"))
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert list(counts(path)) == ["bee", "café"]
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [("path,label,task", "{path},{label},{task}"), ("Task;File;Species", "{task};{path};{label}")],
+)
+def test_a_task_column_reads_as_the_task_folders_do(tmp_path, header, row):
+    files = [path.relative_to(tmp_path) for path in write_classes(tmp_path, WEEKS).rglob("*.png")]
+    lines = [row.format(path=path, label="".join(path.parts[1:-1]), task=path.parts[0]) for path in files]
+    (path := tmp_path / "weeks.csv").write_text("\n".join([header, *lines, ""]))
+    with pytest.raises(KitError, match=r"(?s)two ways.*domain: the tasks are 'week1'.*class: the column 'task'"):
+        config_for(path)
+    listed, walked = (stream_of(dataset, scenario="domain") for dataset in (path, tmp_path))
+    assert (listed.spec, listed.notes) == (walked.spec, walked.notes)
+    assert list(map(all_levels, listed.tasks)) == list(map(all_levels, walked.tasks))
+
+
+def test_a_task_column_is_passed_over_or_gives_the_labels_under_class(folder):
+    assert contents(table(folder, "path,label,task", "{path},{label},{i}"), scenario="class") == contents(folder)
+    assert contents(table(folder, "path,task"), scenario="class") == contents(folder)
+
+
+def test_each_task_has_its_own_splits_and_its_own_bad_rows(folder):
+    rows = [(path, f"{label},1.0,{'val' if path[-5] == '0' else 'train'}") for path, label in ROWS]
+    rows += [(path, f"{label},2,train") for path, label in ROWS] + [("gone.png", ",3,train")]
+    path = table(folder, "path,label,task,split", rows=rows)
+    stream = stream_of(path, scenario="domain", task_order="1,2")
+    assert (stream.spec.task_names, [levels(task.test) for task in stream.tasks]) == (("1", "2"), [[0, 5], [4, 9]])
+    with pytest.raises(KitError, match=r"gone.png \(line 22\)"):
+        stream_of(path, scenario="domain")
+    with pytest.raises(KitError, match=r"line 23\): it has no task"):
+        stream_of(table(folder, "path,label,task,split", rows=rows, extra="ant/0.png,ant,,train"), scenario="domain")
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("path", "{path}"),
+        ("", "{path}"),
+        (",0", "{i},{path}"),
+        ("path,label", "{path},"),
+        ("file,split", "{path},train"),
+    ],
+)
+def test_paths_alone_are_one_unlabelled_task(tmp_path, header, row):
+    write_classes(tmp_path, SIZES)
+    stream = stream_of(table(tmp_path, header, row))
+    assert (stream.spec.task_names, stream.spec.class_names) == (("labels",), ())
+    assert all_levels(stream.tasks[0]) == [list(range(10)), [], []]
+
+
+def test_a_comma_in_a_list_of_paths_does_not_make_a_column(tmp_path):
+    names = ["a.png", "b, c.png", "d.png"]
+    for level, name in enumerate(names):
+        write_grey(tmp_path / name, level)
+    (tmp_path / "list.txt").write_text("\n".join(names))
+    assert levels(stream_of(tmp_path / "list.txt").tasks[0].train) == [0, 1, 2]

@@ -152,7 +152,6 @@ def test_macos_spells_accents_differently_and_means_the_same_class(tmp_path):
     ("sizes", "message"),
     [
         ({}, "0 images and 0 folders. It needs a folder of images for each of at least two classes"),
-        ({".": 3}, "3 images and 0 folders"),
         ({"photos/ant": 2, "photos/bee": 2}, "If the classes are inside .*photos, give that folder"),
         (PAIR | {"cat": 0}, "'cat' has no usable images"),
         (PAIR | {"cat": 1}, "'cat' has only one usable image"),
@@ -180,14 +179,14 @@ def test_images_outside_the_classes_are_not_passed_over_in_silence(tmp_path):
     assert "not used: 2 images" in notes
 
 
-def test_settings_list_the_folder_once_and_again_when_it_changes(tmp_path, monkeypatch):
+def test_settings_list_the_folder_once_for_each_reading_and_again_when_it_changes(tmp_path, monkeypatch):
     write_classes(tmp_path)
     for folder in (tmp_path, *tmp_path.iterdir()):
         os.utime(folder, (0, 0))
     monkeypatch.setattr(outline, "_CLOCK_TICK_NS", 0)
     listed, list_folder = [], outline.list_folder
     monkeypatch.setattr(outline, "list_folder", lambda *args: listed.append(args) or list_folder(*args))
-    assert [config_for(tmp_path).tasks, config_for(tmp_path, seed=1).tasks, len(listed)] == [2, 2, 1]
+    assert [config_for(tmp_path).tasks, config_for(tmp_path, seed=1).tasks, len(listed)] == [2, 2, 2]
     shutil.rmtree(tmp_path / "dog")
     assert config_for(tmp_path).tasks == 1
 

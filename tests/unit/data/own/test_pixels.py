@@ -9,10 +9,21 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from own_images import contents, counts, png_bytes, sixteen_bit_png, stream_of, write_classes, write_grey
+from own_images import (
+    config_for,
+    contents,
+    counts,
+    levels,
+    png_bytes,
+    sixteen_bit_png,
+    stream_of,
+    write_classes,
+    write_grey,
+)
 from PIL import Image, ImageFile
 
-from c2asr_lib import KitError
+from c2asr_lib import Config, KitError
+from c2asr_lib.data import Spec, load_stream
 from c2asr_lib.data.own import pixels
 from c2asr_lib.data.sources import cache, decoder
 from c2asr_lib.support import limits
@@ -203,3 +214,73 @@ def test_a_passing_fault_of_the_disk_is_not_remembered(tmp_path, monkeypatch):
         with pytest.raises(KitError, match="Input/output error"):
             counts(tmp_path, skip_bad_files=True)
     assert counts(tmp_path) == {"ant": (1, 1), "bee": (1, 1)}
+
+
+def test_a_new_task_costs_only_its_own_decoding(tmp_path, decodings):
+    stream_of(write_classes(tmp_path, {"may": 3, "june": 2}), scenario="domain")
+    stream_of(write_classes(tmp_path, {"july": 4}), scenario="domain")
+    stream_of(tmp_path, scenario="domain", task_order="june")
+    assert len(decodings) == len(set(decodings)) == 9
+
+
+def write_deep(root, tasks, dtype=np.uint16):
+    """Flat images with these values, by task."""
+    for task, values in tasks.items():
+        (root / task).mkdir(exist_ok=True)
+        for number, value in enumerate(values):
+            Image.fromarray(np.full((8, 8), value, dtype)).save(root / task / f"{number}.tif")
+    return root
+
+
+@pytest.mark.parametrize(
+    ("values", "dtype", "setting", "used", "expected"),
+    [
+        ([0, 100, 819, 4095], np.uint16, None, "0,4095", [0, 6, 51, 255]),
+        ([0, 100, 819, 4095], np.uint16, "per_image", "per_image", [0, 0, 3, 15]),
+        ([0, 255, 511, 60_000], np.uint16, None, "0,65535", [0, 0, 1, 234]),
+        ([0.2, 1, 51, 200], np.float32, None, "0,255", [0, 1, 51, 200]),
+        ([0.2, 1, 51, 200], np.float32, "per_image", "per_image", [51, 255, 51, 200]),
+        ([-1000, 0, 1000, 4000], np.int32, None, "-1000,4000", [0, 51, 102, 255]),
+        ([-1000, 0, 400, 4000], np.int32, " 0.0, 1e3", "0,1000", [0, 0, 102, 255]),
+    ],
+)
+def test_deep_images_share_one_range_and_others_are_unchanged(tmp_path, values, dtype, setting, used, expected):
+    write_grey(write_deep(tmp_path, {"a": values[:2], "b": values[2:]}, dtype) / "b" / "9.png", 77)
+    stream = stream_of(tmp_path, scenario="domain", pixel_range=setting)
+    assert (levels(stream.joined().stages[0]), stream.spec.pixel_range) == ([*expected, 77], used)
+    assert f"read with pixel_range={used}: 4 images." in stream.notes[1]
+    assert ("clipped: 2 images" in stream.notes[2]) == (used == "0,1000")
+
+
+def test_images_that_a_shared_range_flattens_are_pointed_out(tmp_path):
+    Image.fromarray(GREY.astype(np.float32) / 255).save(write_deep(tmp_path, {".": [60_000]}) / "faint.tif")
+    assert "few grey levels in that range: 1 image." in stream_of(tmp_path).notes[2]
+
+
+def test_a_range_without_deep_images_is_not_recorded(tmp_path, caplog):
+    assert stream_of(write_classes(tmp_path), pixel_range=(0, 100)).spec.pixel_range is None
+    assert "pixel_range does not apply" in caplog.text
+
+
+@pytest.mark.parametrize("value", ["4095", "5,5", "9,1", "0,inf", "0,nan", "a,b", "1,2,3", 7, "auto"])
+def test_a_bad_range_is_refused(value):
+    with pytest.raises(KitError, match=r"pixel_range=.*lowest first"):
+        Config.parse({"pixel_range": value})
+
+
+@pytest.mark.parametrize(
+    ("pixel_range", "level", "said"), [("0,4095", 51, ""), ("0,255", 255, "clipped"), (None, 3, "its own range")]
+)
+def test_one_image_never_departs_from_a_runs_range_in_silence(tmp_path, caplog, pixel_range, level, said):
+    paths = write_deep(tmp_path, {".": [819, 819]}).iterdir()
+    assert [decoder.decode_as_shown(str(path), 8, pixel_range)[0, 0, 0] for path in paths] == [level] * 2
+    assert [said in message for message in caplog.messages] == [True] * bool(said)
+
+
+def test_later_images_are_read_as_an_earlier_stream_was(tmp_path):
+    like = Spec((1, 12, 12), (), (), (0.5,), (0.25,), pixel_range="0,4095")
+    stream = load_stream(config_for(write_deep(tmp_path, {".": [0, 819]})), like=like)
+    (task,) = stream.tasks
+    assert {part.image_shape for part in (stream.spec, stream.stages[0], task.bank, task.test)} == {(1, 12, 12)}
+    assert (levels(task.train), stream.spec.pixel_range, stream.spec.mean) == ([0, 51], "0,4095", (0.5,))
+    assert "stored at 12 pixels" in stream.notes[0]

@@ -1,0 +1,57 @@
+"""From a run's settings to its stream."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from ..config import Config
+from ..errors import KitError, notice
+from ..support.hardware import generator
+from .batch import Batch, Spec, Splits
+from .catalogue import Dataset, find_dataset, locate_dataset
+from .grouping import split_classes
+from .own import Survey, usable_survey
+from .scenarios import cut, holds_out
+from .sources.digits_fashion import displace
+from .stream import Stream
+
+
+def load_stream(config: Config, data_dir: str | Path | None = None, like: Spec | None = None) -> Stream:
+    """The run's stream. It does not depend on `config.seed`, so all trials meet the same images.
+
+    like: an earlier stream's Spec. The images then get its shape, its pixel range and its normalisation.
+    """
+    split_classes(config)  # which refuses bad settings before any image is read
+    dataset = find_dataset(config)
+    if config.displacement and not dataset.displaceable:
+        raise KitError(f"displacement={config.displacement} cannot apply to {config.dataset}. Set it to 0.")
+    if data_dir == "":
+        raise KitError("The data folder's name is empty. Give a folder, or leave --data-dir out.")
+    folder = None if data_dir is None else Path(data_dir).expanduser()
+    if dataset.uneven:
+        located = config.model_copy(update={"dataset": locate_dataset(config.dataset)})
+        stream = cut_survey(config, usable_survey(located, dataset.class_names, folder, like))
+    else:
+        stream = cut(config, dataset, _read_benchmark(config, dataset, folder))
+    if config.pixel_range and not stream.spec.pixel_range:
+        notice("No image has more than 8 bits, so pixel_range does not apply.")
+    return stream.shaped_like(like) if like else stream
+
+
+def cut_survey(config: Config, survey: Survey) -> Stream:
+    """The stream of a user's own images."""
+    scored = "valid" if config.evaluate_on == "valid" and not holds_out(config) else "test"
+    stream = cut(config, find_dataset(config), survey.splits(scored))
+    return replace(stream, spec=replace(stream.spec, pixel_range=survey.pixel_range))
+
+
+def _read_benchmark(config: Config, dataset: Dataset, data_dir: Path | None) -> Splits:
+    if config.test_fraction != Config.model_fields["test_fraction"].default:
+        notice(f"{config.dataset} has its own test split, so test_fraction does not apply.")
+    splits = dataset.read(data_dir)
+    if not config.displacement:
+        return splits
+    train, test = (
+        Batch(displace(split.images, config.displacement, generator("displace", name)), split.labels)
+        for name, split in (("train", splits.train), ("test", splits.test))
+    )
+    return Splits(train, test, splits.notes)
