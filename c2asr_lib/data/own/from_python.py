@@ -4,7 +4,7 @@ import hashlib
 import math
 import os
 import random
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -147,7 +147,7 @@ def _pairs(source: Any) -> Iterable[tuple[Any, str]]:
     images, labels = _items(source[0]), source[1]
     if labels is None:
         return _labelled(((image, None) for image in images), ())
-    if isinstance(labels, str | Mapping) or not np.iterable(labels) or len(labels) != len(source[0]):
+    if isinstance(labels, str | Mapping) or not isinstance(labels, Collection) or len(labels) != len(source[0]):
         raise KitError(f"In (images, labels), the {len(source[0]):,} images need one label each. {_FORMS}")
     return _labelled(zip(images, labels, strict=True), ())
 

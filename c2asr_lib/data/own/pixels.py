@@ -63,7 +63,7 @@ def decode_listing(dataset: Path, listing: Listing, sides: Sides, pixel_range: s
         lows, highs = zip(*extremes, strict=True)
         pixel_range = range_as_text(*usual_range(min(lows), max(highs)))
 
-    arrays, checksums, faults = [], list[int](), {}
+    arrays, checksums, faults = [], list[int](), dict[int, str]()
     for task, (array, facts) in zip(tasks, decoded, strict=True):
         if facts["extremes"] and pixel_range:
             array, facts = _decode(*task, sides, pixel_range)
