@@ -44,7 +44,7 @@ class DualNet(SoftLabelLearner):
             defaults["temperature"] = 10.0
         if config.setting == "task_free" and config.variant == "as_released":
             # The released scripts pass 10, to a KL that is summed over the rows and averaged over the classes.
-            weight = 10 * config.settings["replay_size"] / len(find_dataset(config).class_names)
+            weight = 10 * config.settings["replay_size"] / max(1, len(find_dataset(config).class_names))
             defaults |= {"soft_label_weight": weight, "stale_soft_labels": True}
         return defaults
 

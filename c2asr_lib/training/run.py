@@ -206,7 +206,7 @@ def _finished_run(folder: Path, request: Request) -> Result:
     if stored.environment.get(ORIGIN) != (origin.environment[ORIGIN] if origin else None):
         held = "an extension of another run" if ORIGIN in stored.environment else "a run that extends no other"
         raise KitError(f"{folder} holds {held}. Choose another folder.")
-    if unlike := differences(stored.config.flat(), config, request.learner):
+    if unlike := differences(stored.config.flat(), config, request.learner, ["pixel_range"]):  # the digest shows that
         raise KitError(f"{folder} holds a different run: {unlike}. Choose another folder.")
     if own_images_digest(stored) and Path(config.dataset).exists():
         check_same_images(folder, stored, digest(request.read()))

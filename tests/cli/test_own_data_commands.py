@@ -19,6 +19,8 @@ from c2asr_lib.data.own.check import examine
 from c2asr_lib.methods import METHODS
 from c2asr_lib.plots.images import contact_sheet
 from c2asr_lib.support import limits
+from c2asr_lib.sweeps.grid import expand
+from c2asr_lib.sweeps.sweep_file import read_sweep
 from c2asr_lib.teach import Lesson
 from c2asr_lib.training.resolve import configure
 from scripts import measure_scaling
@@ -210,3 +212,19 @@ def test_a_run_outlives_its_images(animals, tmp_path, monkeypatch, capsys):
 def test_the_scaling_table_gives_ratios_of_times_and_differences_of_sizes():
     few, many = measure_scaling.Measurement(10, 2, 4, 500e6, 1e6), measure_scaling.Measurement(100, 9, 20, 512e6, 10e6)
     assert measure_scaling.as_table(few, many).splitlines()[-1] == "| × 10.0 | × 4.5 | × 5.0 | +12 MB | +9 MB |"
+
+
+def test_a_sweep_file_may_list_the_tasks(tmp_path):
+    settings = f"dataset: '{write_classes(tmp_path, WEEKS)}', scenario: domain, task_order: [week2, week1]"
+    (tmp_path / "sweep.yaml").write_text(f"set: {{method: finetune, {settings}, pixel_range: [0, 4095]}}")
+    (run,) = expand(read_sweep(str(tmp_path / "sweep.yaml")))
+    assert (run.config.task_order, run.config.tasks, run.config.pixel_range) == ("week2,week1", 2, "0,4095")
+
+
+def test_a_finished_run_is_known_by_its_pixels_and_not_by_how_their_range_was_given(tmp_path):
+    for number in range(4):
+        Image.fromarray(np.full((8, 8), 1000 * number, np.uint16)).save(tmp_path / f"{number}.tif")
+    settings = QUICK | {"dataset": tmp_path, "scenario": "domain", "out": tmp_path / ".run"}
+    assert cl.run("finetune", **settings).history == cl.run("finetune", pixel_range="0,4095", **settings).history
+    with pytest.raises(cl.KitError, match="a run on other data"):
+        cl.run("finetune", pixel_range="per_image", **settings)

@@ -103,7 +103,7 @@ def test_random_transforms_are_read_once_and_alike_and_leave_the_caller_alone():
     assert draws(lambda: stream_of(noisy)) == draws(lambda: None)
     assert noisy.reads == 4
     first = as_dataset(noisy)
-    draws(lambda: None)
+    draws(lambda: (np.random.rand(), random.random()))  # which leaves every generator in another state
     assert as_dataset(noisy) == first
 
 
