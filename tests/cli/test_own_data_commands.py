@@ -173,7 +173,7 @@ def test_a_messy_copy_of_a_folder_gives_the_same_result(tmp_path):
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_takes_unequal_classes_at_every_preset(animals, method):
     for preset in PRESETS:
-        config = configure(method, preset, {"dataset": animals, "device": "cpu"})
+        config = configure(method, preset, {"dataset": animals, "device": "cpu", "backbone": "convnet"})
         assert (config.dataset, config.tasks, config.displacement) == (str(animals.resolve()), 2, 0)
     result = cl.run(method, dataset=animals, **QUICK | {"train_per_class": 200})
     assert len(result.accuracy_matrix[-1]) == 2
