@@ -9,6 +9,7 @@ from ..config import PROTOCOL, Config
 from ..errors import KitError
 from ..store.scan import Record
 from ..studies.report.groups import Group
+from ..studies.report.quotes import is_papers_problem
 from ..studies.tables import config_of
 from .catalogue import Arm, Claim
 
@@ -41,7 +42,7 @@ def shared_seeds(pair: Sequence[ArmRuns]) -> list[int]:
 
 def _compare(pair: Sequence[ArmRuns]) -> bool:
     first, last = pair[0].group, pair[-1].group
-    alike = all(first.settings[key] == last.settings[key] for key in _SHARED) and first.data_notes == last.data_notes
+    alike = all(first.settings[key] == last.settings[key] for key in _SHARED) and first.notes == last.notes
     return alike and bool(shared_seeds(pair))
 
 
@@ -60,8 +61,12 @@ def _candidates(arm: Arm, metric: str, groups: Sequence[Group]) -> list[ArmRuns]
 
 def _usual(arm: Arm, config: Config) -> Config | None:
     """The arm's settings at this run's preset, if the run can stand for it. Only its numbers may differ."""
+    if not is_papers_problem(config):
+        return None
     try:
-        usual = config_of(arm.row(config.dataset), config.preset, {"dataset": config.dataset, "device": "cpu"})
+        usual = config_of(
+            arm.row(config.dataset), config.preset, {"dataset": config.dataset, "scenario": "class", "device": "cpu"}
+        )
     except KitError:
         return None
     actual, wanted = config.flat(), usual.flat()

@@ -89,11 +89,11 @@ def table(args: argparse.Namespace) -> None:
 
 def list_jobs(jobs: "list[Job]") -> None:
     from ..studies.report.escaping import one_line
-    from ..studies.report.groups import describe_run
+    from ..studies.report.groups import describe_runs
 
-    for job in jobs:
+    for job, description in zip(jobs, describe_runs([job.planned.config for job in jobs]), strict=True):
         targets = f"; then kNN on {' and '.join(map(str, job.planned.targets))}" if job.planned.targets else ""
-        print(one_line(f"{job.state:<8}  {job.folder.name}: {describe_run(job.planned.config)}{targets}"))
+        print(one_line(f"{job.state:<8}  {job.folder.name}: {description}{targets}"))
 
 
 def declare_report(commands: Commands) -> None:

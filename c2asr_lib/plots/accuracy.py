@@ -1,7 +1,9 @@
 """Figures of finished runs."""
 
+import math
 from collections.abc import Mapping, Sequence
 from statistics import fmean, stdev
+from typing import Any
 
 import numpy as np
 import seaborn as sns
@@ -9,12 +11,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ..config import PROTOCOL
 from ..errors import KitError, unknown
+from ..store.comparing import protocol_of, scored_tasks, starting_points
 from ..store.result import Result, show
 from .style import literal, panels, series
 
 Runs = Sequence[Result] | Mapping[str, Result | Sequence[Result]]  # a dict names each run, or each group of seeds
+
+_LONGEST_NAME = 18  # of a task, in characters
+_MOST_NAMES = 10  # along one axis
 
 
 def accuracy_maps(results: Runs) -> Figure:
@@ -22,10 +27,10 @@ def accuracy_maps(results: Runs) -> Figure:
     names, results = _named(results)
     matrices = [np.array(result.accuracy_matrix, dtype=float) for result in results]
     low, high = min(map(np.nanmin, matrices)), max(map(np.nanmax, matrices))
-    figure, axes = panels(len(results), (4.2, 3.6), columns=3)
+    figure, axes = panels(len(results), (4.9, 4.2) if any(map(_has_names, results)) else (4.2, 3.6), columns=3)
     figure.set_layout_engine("constrained", hspace=0.08)
     for axis, name, result, matrix in zip(axes, names, results, matrices, strict=True):
-        tasks = [str(task + 1) for task in range(matrix.shape[1])]
+        tasks = _task_labels(result)
         sns.heatmap(
             matrix,
             ax=axis,
@@ -46,16 +51,24 @@ def accuracy_maps(results: Runs) -> Figure:
         axis.set(xlabel="task scored", ylabel="after training on task")
         axis.set_title(f"{name}\n{summary}")
         axis.tick_params(length=0, rotation=0)
+        if _has_names(result):
+            _slant_names(axis, range(len(tasks)), tasks, shift=0.5)
+        for stage, task in np.argwhere(np.isnan(matrix)):
+            if task <= stage or len(matrix) == 1:  # learned, but without a score
+                axis.text(task + 0.5, stage + 0.5, "–", ha="center", va="center", color="0.4")
     figure.colorbar(axes[0].collections[0], ax=axes, label=_accuracy_label(results))
     return figure
 
 
 def task_curves(results: Runs) -> Figure:
-    """One panel per task: its accuracy as training moves on. Several seeds show as mean ± deviation."""
+    """One panel per task with scores: its accuracy as training moves on. Several seeds show as mean ± deviation."""
     groups, (_, results) = _by_name(results), _named(results)
-    tasks = len(results[0].accuracy_matrix[-1])
-    figure, axes = panels(tasks, (2.7, 3.2), columns=5, sharex=True, sharey=True)
-    for task, axis in enumerate(axes):
+    first, names = results[0], _task_labels(results[0])
+    tasks = len(names)
+    scored = [t for t in range(tasks) if any(row[t] is not None for run in results for row in run.accuracy_matrix)]
+    size = (2.7, 4.2 if _has_names(first) else 3.2)
+    figure, axes = panels(len(scored), size, columns=5, sharex=True, sharey=True)
+    for task, axis in zip(scored, axes, strict=True):
         for index, (name, group) in enumerate(groups.items()):
             scores = np.array([run.accuracy_matrix for run in group], dtype=float)[:, :, task]
             style, label = series(index), _with_count(name, group)
@@ -64,10 +77,20 @@ def task_curves(results: Runs) -> Figure:
             else:
                 deviation = scores.std(axis=0, ddof=1) if len(group) > 1 else None
                 axis.errorbar(range(1, tasks + 1), scores.mean(axis=0), deviation, label=label, capsize=2, **style)
+        starts = [
+            run.task_baselines["pretrained"][task] for run in results if run.gain is not None and run.config.pretrained
+        ]
+        if known := [score for score in starts if score is not None]:
+            axis.axhline(fmean(known), label="pretrained encoder", color="0.4", linestyle=":")
         axis.set(title=f"task {task + 1}", xlabel="after training on task", xlim=(0.6, tasks + 0.4))
         axis.xaxis.set_major_locator(MaxNLocator(integer=True))
+        if _has_names(first):
+            axis.set_title(names[task])
+            _slant_names(axis, range(1, tasks + 1), names)
     axes[0].set_ylabel(_accuracy_label(results))
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    entries = max((axis.get_legend_handles_labels() for axis in axes), key=lambda entries: len(entries[0]))
+    columns = 4 if len(scored) == tasks else min(4, len(scored))
+    figure.legend(*entries, loc="outside lower center", ncols=columns, frameon=False)
     return figure
 
 
@@ -96,6 +119,9 @@ def comparison(results: Runs) -> Figure:
         if control := {"accuracy": "baselines", "all_class_accuracy": "all_class_baselines"}.get(metric):
             rows += [[getattr(run, control)[key] for run in trials] for key in labels]
         _dots(axis, rows, len(groups), label)
+        if not axis.has_data() and None in results[0].accuracy_matrix[-1]:
+            axis.text(0.5, 0.5, "undefined: no earlier\ntask has a score", ha="center", transform=axis.transAxes)
+            axis.set_xticks([])
     if by_knn:
         axes[2].set_xlim(left=-0.07 * axes[2].get_xlim()[1])  # from zero, with room for a dot on it
     names = [*(_with_count(name, group) for name, group in groups.items()), *labels.values()]
@@ -123,6 +149,13 @@ def curves(result: Result, plotted: Mapping[str, Mapping[str, str]]) -> Figure:
             axis.axvline(boundary + 0.5, color="0.8", linewidth=1, zorder=0)
         axis.set(xlabel="epoch (grey lines part the tasks)" if stages[-1] else "epoch", ylabel=literal(label))
         axis.xaxis.set_major_locator(MaxNLocator(integer=True))
+        if _has_names(result) and stages[-1]:
+            middles = [epochs[stages == stage].mean() for stage in np.unique(stages)]
+            below = axis.secondary_xaxis(-0.12, xlabel=axis.get_xlabel())
+            below.spines["bottom"].set_visible(False)
+            below.tick_params(length=0)
+            _slant_names(below, middles, _task_labels(result))
+            axis.set_xlabel("")
         axis.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
     return figure
 
@@ -130,9 +163,34 @@ def curves(result: Result, plotted: Mapping[str, Mapping[str, str]]) -> Figure:
 def _named(runs: Runs) -> tuple[list[str], list[Result]]:
     if isinstance(runs, Mapping):
         groups = {name: [group] if isinstance(group, Result) else group for name, group in runs.items()}
-        pairs = [(literal(name), result) for name, group in groups.items() for result in group]
-        return [name for name, _ in pairs], [result for _, result in pairs]
-    return [literal(result.config.method) for result in runs], list(runs)
+        pairs = [(name, result) for name, group in groups.items() for result in group]
+    else:
+        pairs = [(result.config.method, result) for result in runs]
+    if not pairs:
+        raise KitError("There are no runs to draw. Give at least one result.")
+    for name, result in pairs:
+        if result.accuracy is None:
+            raise KitError(
+                f"The run {name!r} has no accuracy to draw, because it had no labels to score by. Its proxies are in "
+                "result.proxy_matrix, and `c2asr report` draws them."
+            )
+    return [literal(name) for name, _ in pairs], [result for _, result in pairs]
+
+
+def _task_labels(result: Result) -> list[str]:
+    names = result.task_names or range(1, len(result.accuracy_matrix[-1]) + 1)
+    return [literal(name, _LONGEST_NAME) for name in names]
+
+
+def _has_names(result: Result) -> bool:
+    return any(name != str(number) for number, name in enumerate(result.task_names, start=1))
+
+
+def _slant_names(axis: Any, places: Sequence[float], names: Sequence[str], shift: float = 0) -> None:
+    """Of many tasks, only every so many are named."""
+    step = math.ceil(len(names) / _MOST_NAMES)
+    ticks = [place + shift for place in places[::step]]
+    axis.set_xticks(ticks, names[::step], rotation=40, ha="right", rotation_mode="anchor")
 
 
 def _accuracy_label(results: Sequence[Result]) -> str:
@@ -143,8 +201,11 @@ def _by_name(runs: Runs) -> dict[str, list[Result]]:
     """Runs share a figure only if they were scored alike, and a group only if nothing but the seed differs."""
     groups: dict[str, list[Result]] = {}
     names, results = _named(runs)
-    for name, result in zip(names, results, strict=True):
-        if unlike := [key for key in PROTOCOL if getattr(result.config, key) != getattr(results[0].config, key)]:
+    protocol, starts = protocol_of(results[0].config), starting_points(results)
+    for name, result, start in zip(names, results, starts, strict=True):
+        unlike = [key for key, value in protocol_of(result.config).items() if value != protocol[key]]
+        unlike = unlike or ["the backbone's code or weights"] * (start != starts[0])
+        if unlike := unlike or ["the tasks that they scored"] * (scored_tasks(result) != scored_tasks(results[0])):
             raise KitError(
                 f"These runs differ in {', '.join(unlike)}, so their scores do not compare. Plot them apart."
             )

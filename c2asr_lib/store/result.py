@@ -139,23 +139,37 @@ def show(percent: float | None) -> str:
     return "–" if percent is None else f"{percent:.1f}"
 
 
+def mean_proxies(result: Result) -> tuple[float | None, float | None]:
+    """The mean proxy of the tasks without labels: the starting encoder's, and the last."""
+    last = result.proxy_matrix[-1] if result.proxy_matrix else []
+    start = [before for before, now in zip(result.proxy_baseline or [], last, strict=False) if now is not None]
+    return metrics.accuracy([start or [None]]), metrics.accuracy([last or [None]])
+
+
 def summary_table(results: Sequence[Result], names: Sequence[str] | None = None) -> str:
-    """Runs of one trial, above that trial's two controls, as aligned text. Each paper keeps its own metrics."""
-    first = results[0]
+    """Runs of one trial, above that trial's controls, as aligned text. Each paper keeps its own metrics."""
+    config = results[0].config
     if len({(result.config.scorer, result.config.setting) for result in results}) > 1:
         raise KitError("These runs differ in setting or scorer, so their scores do not compare. List them apart.")
-    names = names or [result.config.method for result in results]
-    rows: list[tuple[str, float | None, float | None, float | None]]
-    if first.config.scorer == "classifier":
-        header = (first.config.setting.replace("_", "-") + ", in percent", "ACC", "FM", "LA")
-        rows = [(name, r.accuracy, r.fm, r.learning_accuracy) for name, r in zip(names, results, strict=True)]
-        rows += [(f"kNN, {label}", first.baselines[key], None, None) for key, label in first.controls.items()]
+    if len({tuple(t for t, score in enumerate(r.accuracy_matrix[-1]) if score is None) for r in results}) > 1:
+        raise KitError("These runs scored different tasks, so their scores do not compare. List them apart.")
+    runs = list(zip(names or [result.config.method for result in results], results, strict=True))
+    controls = {key: r for key in CONTROLS for r in reversed(results) if key in r.controls}  # from the first to have it
+    header: list[str]
+    rows: list[list[Any]]
+    if config.scorer == "classifier":
+        header = [config.setting.replace("_", "-") + ", in percent", "ACC", "FM", "LA"]
+        rows = [[name, r.accuracy, r.fm, r.learning_accuracy] for name, r in runs]
+        rows += [[f"kNN, {CONTROLS[key]}", r.baselines[key], None, None] for key, r in controls.items()]
     else:
-        header = ("kNN, in percent", "accuracy", "forgetting", "all classes")
-        rows = [(name, r.accuracy, r.forgetting, r.all_class_accuracy) for name, r in zip(names, results, strict=True)]
-        rows += [
-            (label, first.baselines[key], None, first.all_class_baselines[key]) for key, label in first.controls.items()
-        ]
-    lines = [header, *((name, *map(show, values)) for name, *values in rows)]
+        header = ["kNN, in percent", "accuracy", "forgetting", "all classes"]
+        rows = [[name, r.accuracy, r.forgetting, r.all_class_accuracy] for name, r in runs]
+        rows += [[CONTROLS[key], r.baselines[key], None, r.all_class_baselines[key]] for key, r in controls.items()]
+    if any(result.proxy_matrix for result in results):
+        header.append("proxy")
+        proxies = [mean_proxies(r)[1] for r in results]
+        proxies += [None if key == "pixels" else mean_proxies(r)[0] for key, r in controls.items()]
+        rows = [[*row, proxy] for row, proxy in zip(rows, proxies, strict=True)]
+    lines = [header, *([name, *map(show, values)] for name, *values in rows)]
     width = max(20, *(len(line[0]) for line in lines))
     return "\n".join(f"{name:<{width}}" + "".join(f"{cell:>13}" for cell in cells) for name, *cells in lines)

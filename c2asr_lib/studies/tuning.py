@@ -12,7 +12,7 @@ from ..methods import find_method
 from ..store.result import Result, show
 from ..support.files import writable_folder
 from ..training.resolve import configure
-from .jobs import Say, Stop, do_missing, find_jobs
+from .jobs import Say, Stop, check_inputs, do_missing, find_jobs
 from .tables import PlannedRun
 
 SEEDS = (0, 1, 2)
@@ -26,7 +26,7 @@ class Candidate:
     @property
     def merit(self) -> tuple[float, float]:
         """Higher is better: the mean accuracy, and for a tie the lower FM."""
-        accuracy = fmean(result.accuracy or 0 for result in self.results)
+        accuracy = fmean(result.accuracy for result in self.results if result.accuracy is not None)
         # Equal means of different scores can differ in their last bits, which would hide the tie.
         return round(accuracy, 9), -fmean(result.fm or 0 for result in self.results)
 
@@ -35,7 +35,9 @@ class Candidate:
         if not self.results:
             return f"{label}: diverged"
         fm = None if self.results[0].fm is None else -self.merit[1]
-        return f"{label}: accuracy {show(self.merit[0])}, FM {show(fm)}"
+        starts = [score for result in self.results if (score := result.baselines.get("pretrained")) is not None]
+        control = f", pretrained encoder {show(fmean(starts))}" if starts else ""
+        return f"{label}: accuracy {show(self.merit[0])}, FM {show(fm)}{control}"
 
 
 def tune(
@@ -61,11 +63,12 @@ def tune(
     grid = grid or {key: values for key, values in own.items() if key not in fixed}
     if not grid:
         raise KitError("Every key that this method tunes is fixed. Name another with --grid KEY=A,B,C.")
+    singles = []
     for key, values in [*grid.items(), ("seed", seeds)]:  # refuse a bad value before any training
         if len(values) == 0:
             raise KitError(f"There is no value of {key} to try. Give at least one.")
-        for value in values:
-            configure(method, preset, {**fixed, key: value})
+        singles += [PlannedRun(configure(method, preset, {**fixed, key: value})) for value in values]
+    check_inputs(find_jobs(singles, out.expanduser()), data_dir, need_scores=True)
 
     out = writable_folder(out)
 

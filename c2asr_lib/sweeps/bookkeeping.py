@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import Busy, KitError
-from ..store.result import show
 from ..store.sidecars import DIVERGED_FILE, FAILED_FILE, PLANNED_FILE, Divergence, Failure, RunRequest
-from ..studies.jobs import Job
+from ..studies.jobs import Job, describe_outcome
 from ..studies.report.escaping import one_line
 from ..support.files import writable_folder
 from ..support.locks import holding
@@ -49,7 +48,7 @@ class SweepFolder:
             Failure(message=otherwise, log=str(log)).save(writable_folder(job.folder))
         outcome = "failed" if job.is_due else job.state
         if outcome == "finished" and job.result:
-            outcome = f"accuracy {show(job.result.accuracy)}"
+            outcome = describe_outcome(job.result)
         self.say(f"[{place}] {job.folder.name}: {outcome}")
 
 

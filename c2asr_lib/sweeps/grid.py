@@ -66,6 +66,14 @@ def _check_values(grid: _Grid, fixed: Mapping[str, Any]) -> None:
             raise KitError(f"{key} is both in the grid and set for every run. Keep one.")
         if not values:
             raise KitError(f"The grid lists no value of {key}. Give at least one.")
+    orders = grid.get("task_order", ())
+    if len(orders) > 1 and all(
+        isinstance(order, str) and re.fullmatch(r"(?!null$|none$)[^,]+", order) for order in orders
+    ):
+        raise KitError(
+            "In a grid, task_order: [a, b] can be read in two ways. Write [[a, b]] for one run through both tasks, "
+            "or [[a], [b]] for a run on each."
+        )
 
 
 def _methods(grid: _Grid, fixed: Mapping[str, Any]) -> list[str]:

@@ -8,10 +8,12 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from ..config import Checked, Config, full_path
+from ..config import KIT_BACKBONES, Checked, Config, full_path
 from ..data import DATASETS
 from ..errors import KitError, unknown
+from ..models.importing import TIMM
 from ..studies.tables import TABLES
+from ..support.user_code import names_code
 from .plain_yaml import read_yaml
 from .slurm_options import SlurmOptions
 
@@ -98,7 +100,8 @@ def _with_full_paths(sweep: Sweep, folder: Path) -> Sweep:
     def locate(key: str, value: Any) -> Any:
         if value is None:
             raise KitError(f"{key} has no value. Give one, or write null for none.")
-        return _dataset(value, folder) if key == "dataset" and isinstance(value, str) else value
+        reader = {"dataset": _dataset, "backbone": _backbone, "backbone_weights": _weights}.get(key)
+        return reader(value, folder) if reader and isinstance(value, str) else value
 
     located = {
         "grid": [{key: [locate(key, v) for v in values] for key, values in grid.items()} for grid in sweep.grid],
@@ -116,6 +119,25 @@ def _dataset(text: str, folder: Path) -> str:
     if not path.exists() and re.fullmatch(r"[\w-]+", text):
         raise KitError(f"{unknown('dataset', text, DATASETS)} Nor is there a folder {path}.")
     return str(path)
+
+
+def _backbone(text: str, folder: Path) -> str:
+    if text in KIT_BACKBONES or text.startswith(TIMM):
+        return text
+    if names_code(text):
+        place, _, name = text.rpartition(":")
+        return f"{_path(place, folder)}:{name}" if place.endswith(".py") else text
+    path = _path(text, folder)
+    if not os.path.exists(path):  # noqa: PTH110, since Path.exists raises for a name that is too long
+        raise KitError(
+            f"{unknown('backbone', text, KIT_BACKBONES)} Or give timm:NAME, file.py:factory or an earlier run's "
+            f"folder: there is none at {path}."
+        )
+    return str(path)
+
+
+def _weights(text: str, folder: Path) -> str:
+    return text if text.lower() in ("none", "null") else str(_path(text, folder))
 
 
 def _path(text: str, folder: Path) -> Path:

@@ -4,10 +4,10 @@ import math
 import threading
 from contextlib import suppress
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from ..errors import notice
+from ..metrics import accuracy
 from .loop import Event, StepCounter
 
 CURVES_FOLDER = "tensorboard"
@@ -59,9 +59,9 @@ class Curves:
         if event.kind == "epoch":
             return {"accuracy/held_out": loop_state.history[-1].get("held_out_accuracy")}
         if event.kind == "scored":
-            seen = [score for score in loop_state.matrix[-1] if score is not None]
-            scores = {f"accuracy/task_{task}": score for task, score in enumerate(seen, start=1)}
-            summaries = {"accuracy/mean": fmean(seen), "accuracy/all_classes": loop_state.all_classes}
+            rows = {"accuracy": loop_state.matrix[-1], "proxy": loop_state.proxies[-1]}
+            scores = {f"{kind}/task_{t}": score for kind, row in rows.items() for t, score in enumerate(row, start=1)}
+            summaries = {"accuracy/mean": accuracy([rows["accuracy"]]), "accuracy/all_classes": loop_state.all_classes}
             return {**scores, **summaries, "spread": event.spread}
         return {}
 

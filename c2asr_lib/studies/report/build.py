@@ -1,14 +1,16 @@
 """From stored runs to a report's tables."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ...store.result import Result, mean_proxies
 from ...store.scan import Record
 from ...store.sidecars import Evaluation, TransferProtocol
 from ..tables import TABLES, matrix_key
 from .content import Block, Kind, Line, Measured, Report, measure
+from .gains import PROXY_NOTE, gain_notes
 from .groups import Group, group_runs, into_sections, label, name_seeds, title
 from .quotes import Quote, departure_notes, find_quotes, labels_by_text, source_notes
 
@@ -17,6 +19,9 @@ _METRICS = {
     "knn": {"accuracy": "accuracy", "forgetting": "forgetting", "all classes": "all_class_accuracy"},
     "classifier": {"ACC": "accuracy", "FM": "fm", "LA": "learning_accuracy"},
 }
+_TASKS_PER_TABLE = 6  # more would not fit a page
+
+_Scores = dict[str, float | None]  # of one run, by column
 
 
 def build_report(records: Sequence[Record], problems: Sequence[str], root: Path, table: str | None = None) -> Report:
@@ -35,48 +40,88 @@ class _Section:
 
     def blocks(self) -> Iterator[Block]:
         yield self._scores()
+        if self.groups[0].config.scenario == "domain":
+            yield from self._tasks("tasks")
+            yield from self._tasks("proxies")
         yield from self._transfer("transfer", "kNN accuracy of the frozen encoder")
         yield from self._transfer("probe", "Linear probe of the frozen encoder")
         yield from self._matrices()
 
+    @property
+    def results(self) -> list[Result]:
+        return [result for group in self.groups for result in group.results]
+
     def _scores(self) -> Block:
-        config = self.groups[0].config
+        config, has_proxies = self.groups[0].config, any(result.proxy_matrix for result in self.results)
         metrics, quotes = _METRICS[config.scorer], find_quotes(self.groups, "scores", self.table)
         lines = []
         for group, quote in zip(self.groups, quotes, strict=True):
             measured = {name: measure(getattr(r, key) for r in group.results) for name, key in metrics.items()}
+            measured |= {"proxy": measure(mean_proxies(r)[1] for r in group.results)} if has_proxies else {}
             lines.append(self._line(group, measured, quote, metrics))
-        data_notes = [f"Data: {note}" for note in self.groups[0].data_notes]
-        notes = self._seed_notes() + data_notes + self._quote_notes(quotes)
+
+        def control(result: Result, key: str) -> _Scores:
+            within, pooled = result.baselines[key], result.all_class_baselines[key]
+            scores = {"accuracy": within, "all classes": pooled} if config.scorer == "knn" else {"ACC": within}
+            return scores | ({"proxy": mean_proxies(result)[0]} if has_proxies and key != "pixels" else {})
+
+        notes = [*gain_notes(self.groups), *[PROXY_NOTE] * has_proxies, *self._seed_notes(), *self.groups[0].notes]
+        if config.extends:
+            notes.append("These runs extend earlier ones, whose settings are not shown and may have differed.")
         if config.evaluate_on == "valid":
             notes.insert(0, "These scores are from validation images. They choose settings, and are not results.")
-        heading = f"{title(self.groups)}. {'kNN' if config.scorer == 'knn' else 'Classifier'} scores"
-        return Block("scores", heading, config, list(metrics), [*lines, *self._controls()], notes)
+        only_proxies = has_proxies and self.results[0].accuracy is None
+        scorer = "Proxy" if only_proxies else "kNN" if config.scorer == "knn" else "Classifier"
+        heading = f"{title(self.groups)}. {scorer} scores"
+        columns = [*metrics, *["proxy"] * has_proxies]
+        return Block(
+            "scores", heading, config, columns, [*lines, *self._controls(control)], notes + self._quote_notes(quotes)
+        )
 
-    def _controls(self) -> Iterator[Line]:
+    def _tasks(self, kind: Kind) -> Iterator[Block]:
+        """Each task's last accuracy, or its last proxy, above the controls'."""
+        config, by_proxy = self.groups[0].config, kind == "proxies"
+
+        def last(result: Result) -> _Scores:
+            matrix = result.proxy_matrix if by_proxy else result.accuracy_matrix
+            return dict(zip(result.task_names, matrix[-1] if matrix else [], strict=False))
+
+        def control(result: Result, key: str) -> _Scores:
+            proxies = None if key == "pixels" else result.proxy_baseline
+            row = proxies if by_proxy else result.task_baselines.get(key)
+            return dict(zip(result.task_names, row or [], strict=False))
+
+        names = list({name: None for r in self.results for name, score in last(r).items() if score is not None})
+        lines = [self._line(g, _measure_each(list(map(last, g.results))), None, {}) for g in self.groups]
+        lines += self._controls(control)
+        what = "Proxy" if by_proxy else "kNN accuracy" if config.scorer == "knn" else "Classifier's accuracy"
+        for start in range(0, len(names), _TASKS_PER_TABLE):
+            heading = f"{title(self.groups)}. {what} on each task, at the end{', continued' if start else ''}"
+            yield Block(kind, heading, config, names[start : start + _TASKS_PER_TABLE], lines, [])
+
+    def _controls(self, scores_of: Callable[[Result, str], _Scores]) -> Iterator[Line]:
         """Methods share a control's line only if they scored the same on it. DualNet's untrained network differs."""
         knn = self.groups[0].config.scorer == "knn"
-        for key, name in next((r.controls for group in self.groups for r in group.results), {}).items():
-            pools: list[tuple[list[str], dict[int, tuple[float | None, float | None]]]] = []
+        for key, name in next((result.controls for result in self.results), {}).items():
+            pools: list[tuple[list[str], dict[int, _Scores]]] = []
             for group in filter(lambda group: group.finished, self.groups):
-                own = {r.config.seed: (r.baselines[key], r.all_class_baselines[key]) for r in group.results}
+                own = {result.config.seed: scores_of(result, key) for result in group.results}
                 pool = next((pool for pool in pools if _agree(pool[1], own)), None)
                 if pool is None:
                     pools.append(pool := ([], {}))
                 pool[0].append(label(group, self.groups))
                 pool[1].update(own)
             for labels, scores in pools:
-                within, pooled = map(measure, zip(*scores.values(), strict=True))
-                measured = {"accuracy": within, "all classes": pooled} if knn else {"ACC": within}
                 whose = f" of {labels[0]}{' and others' * (len(labels) > 1)}" if len(pools) > 1 else ""
-                yield Line(f"{name}{whose}" if knn else f"{name}{whose} (kNN)", sorted(scores), measured)
+                if any((measured := _measure_each(list(scores.values()))).values()):
+                    yield Line(f"{name}{whose}" if knn else f"{name}{whose} (kNN)", sorted(scores), measured)
 
     def _transfer(self, kind: Kind, heading: str) -> Iterator[Block]:
         scores = [_by_protocol(group, kind) for group in self.groups]
         protocols = {key: protocol for own in scores for key, (protocol, _) in own.items()}
         if not protocols:
             return
-        names = _column_names(protocols)
+        names = _column_names(protocols, self.groups[0].shorten)
         quotes = find_quotes(self.groups, kind, self.table)
         # A paper's table has a column for each published target. Other reports have only the measured targets.
         printed = [target for quote in quotes if quote and self.table for target in quote.row.figures]
@@ -143,9 +188,14 @@ def _cell(matrix: list[list[float | None]], stage: int, task: int) -> float | No
     return matrix[stage][task] if stage < len(matrix) else None
 
 
-def _agree(a: Mapping[int, object], b: Mapping[int, object]) -> bool:
-    shared = a.keys() & b.keys()
-    return all(a[seed] == b[seed] for seed in shared) if shared else set(a.values()) == set(b.values())
+def _measure_each(runs: Sequence[_Scores]) -> dict[str, Measured | None]:
+    return {column: measure(run.get(column) for run in runs) for column in (runs[0] if runs else ())}
+
+
+def _agree(a: Mapping[int, _Scores], b: Mapping[int, _Scores]) -> bool:
+    if shared := a.keys() & b.keys():
+        return all(a[seed] == b[seed] for seed in shared)
+    return {tuple(scores.values()) for scores in a.values()} == {tuple(scores.values()) for scores in b.values()}
 
 
 def _by_protocol(group: Group, kind: Kind) -> dict[str, tuple[TransferProtocol, dict[int, float]]]:
@@ -164,12 +214,13 @@ def _score(evaluation: Evaluation, kind: Kind) -> float | None:
     return evaluation.knn_accuracy if kind == "transfer" else probe.accuracy if probe else None
 
 
-def _column_names(protocols: Mapping[str, TransferProtocol]) -> dict[str, str]:
+def _column_names(protocols: Mapping[str, TransferProtocol], shorten: Callable[[str], str]) -> dict[str, str]:
     """The target's name, numbered where it was scored in more than one way."""
     names = {}
     for key, protocol in protocols.items():
         alike = [other for other in protocols if protocols[other].target == protocol.target]
-        names[key] = f"{protocol.target} ({alike.index(key) + 1})" if len(alike) > 1 else str(protocol.target)
+        name = shorten(str(protocol.target))
+        names[key] = f"{name} ({alike.index(key) + 1})" if len(alike) > 1 else name
     return names
 
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from ...config import Config
 from ..tables import PublishedScore
 
-Kind = Literal["scores", "transfer", "probe", "matrix"]
+Kind = Literal["scores", "tasks", "proxies", "transfer", "probe", "matrix"]
 
 
 class Measured(NamedTuple):

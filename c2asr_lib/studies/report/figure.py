@@ -21,6 +21,7 @@ _AXES = {
     "forgetting": "forgetting (points; lower is better)",
     "FM": "FM (points; lower is better)",
     "all classes": "accuracy over all classes (%)",
+    "proxy": "proxy (%; not an accuracy)",
 }
 _WIDTH, _LABEL_CHARACTERS, _TITLE_CHARACTERS, _PANELS = 12.0, 44, 130, 5
 _NARROWEST = 2.0  # points; a tighter axis makes a few test images look like a finding
@@ -57,13 +58,19 @@ def _height(block: Block, lines: list[Line]) -> float:
     return 1.1 + 0.2 * (_title(block).count("\n") + 1) + len(lines) * max(0.3, 0.16 * tallest)
 
 
+def _drawable(text: str) -> str:
+    from ...plots.style import drawable  # that package is slow to import, and planning a sweep imports this one
+
+    return drawable(one_line(text))
+
+
 def _title(block: Block) -> str:
-    return textwrap.fill(one_line(block.title), _TITLE_CHARACTERS, max_lines=4)
+    return textwrap.fill(_drawable(block.title), _TITLE_CHARACTERS, max_lines=4)
 
 
 def _label(line: Line) -> str:
     """The name and the flags are shortened separately, so that the count of runs always shows."""
-    name = textwrap.fill(one_line(line.label), _LABEL_CHARACTERS, max_lines=4)
+    name = textwrap.fill(_drawable(line.label), _LABEL_CHARACTERS, max_lines=4)
     flags = "".join(f"\n[{textwrap.shorten(flag, _LABEL_CHARACTERS, placeholder=' …')}]" for flag in line.flags)
     return f"{name} (n={line.count}){flags}"
 
@@ -72,11 +79,12 @@ def _draw_block(band: SubFigure, block: Block, lines: list[Line]) -> None:
     band.suptitle(_title(block), fontsize=10, fontweight="bold", parse_math=False)
     columns = [name for name in block.columns if block.has_measured(name) or block.has_quoted(name)] or block.columns
     axes = band.subplots(1, len(columns), sharey=True, sharex=block.kind == "matrix", squeeze=False)[0]
+    measure = "proxy" if block.kind == "proxies" else "accuracy"
     for axis, column in zip(axes, columns, strict=True):
         _draw_column(axis, lines, column)
-        text = _AXES.get(column, f"{column} (%)") if block.kind == "scores" else f"{column}: accuracy (%)"
+        text = _AXES.get(column, f"{column} (%)") if block.kind == "scores" else f"{column}: {measure} (%)"
         axis.locator_params(axis="x", nbins=5 if len(columns) <= _PANELS else 2)
-        axis.set_xlabel(textwrap.fill(one_line(text), max(12, 120 // len(columns))), parse_math=False, fontsize=9)
+        axis.set_xlabel(textwrap.fill(_drawable(text), max(12, 120 // len(columns))), parse_math=False, fontsize=9)
     axes[0].set_yticks(range(len(lines)), list(map(_label, lines)), parse_math=False, fontsize=9)
     axes[0].set_ylim(len(lines) - 0.5, -0.5)
 

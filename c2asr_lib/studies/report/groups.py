@@ -1,22 +1,26 @@
 """Which runs are averaged, which share a table, and the words that tell them apart."""
 
+import hashlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, get_args
 
-from ...config import PRESETS, PROTOCOL, Config
+from ...config import KIT_BACKBONES, PRESETS, Config
 from ...errors import KitError
 from ...methods import METHODS
+from ...store.comparing import draws_weights_by_seed, protocol_of, scored_tasks, starting_points
 from ...store.identity import comparable, fingerprint, identity, own_images_digest, stream_key
 from ...store.result import Result
 from ...store.scan import Gap, Record
 from ...training.resolve import configure
+from .paths import short_paths
 
 # A table's title gives these, so its labels never need to.
-TITLED = ("dataset", "preset", "objective", "setting", "labelled_fraction", "evaluate_on")
+TITLED = ("dataset", "scenario", "preset", "objective", "setting", "labelled_fraction", "evaluate_on")
+_SCENARIOS = {"class": "", "domain": " by domain", "data": " in random shards"}
 
 
 @dataclass
@@ -24,24 +28,36 @@ class Group:
     """Runs that differ only in their seed."""
 
     config: Config
-    data_notes: tuple[str, ...]
+    notes: tuple[str, ...] = ()  # on what they met, beyond their settings
     finished: dict[int, Record] = field(default_factory=dict)
     gaps: dict[int, Gap] = field(default_factory=dict)
+    short: Mapping[str, str] = field(default_factory=dict)  # the report's name for each path
 
     @property
     def results(self) -> list[Result]:
         return [record.result for record in self.finished.values() if record.result]
 
+    @property
+    def is_imported(self) -> bool:
+        return self.config.backbone not in KIT_BACKBONES
+
     @cached_property
     def settings(self) -> dict[str, Any]:
-        return comparable(self.config)
+        """An imported backbone ignores `width`."""
+        return {key: value for key, value in comparable(self.config).items() if key != "width" or not self.is_imported}
 
     @cached_property
     def changes(self) -> dict[str, Any]:
-        """The settings that are not what today's preset gives this method."""
-        usual = _usual_settings(self.config)
+        """The settings that are not what today's preset gives this method, less those that a title has words for."""
+        usual = _usual_settings(self.config) | {"freeze_statistics": self.config.pretrained}
         changed = {key: value for key, value in self.settings.items() if usual.get(key, value) != value}
-        return {key: value for key, value in changed.items() if key not in ("method", "device")}
+        hidden = {"method", "device", "pretrained", "backbone_weights", "extends"}
+        hidden |= {"backbone"} if self.is_imported else set()
+        hidden |= {"tasks"} if self.config.scenario == "domain" else set()  # the dataset decides it
+        return {key: value for key, value in changed.items() if key not in hidden}
+
+    def shorten(self, text: str) -> str:
+        return self.short.get(text, text)
 
     @property
     def flags(self) -> list[str]:
@@ -65,12 +81,13 @@ def _usual_settings(config: Config) -> dict[str, Any]:
 def group_runs(records: Sequence[Record]) -> tuple[list[Group], list[str]]:
     """The groups, and a message for each seed that came up again. Data files that differ are a setting too."""
     groups: dict[tuple[str, tuple[str, ...]], Group] = {}
-    repeats, versions = [], _versions_of_images(records)
+    repeats, images, others = [], _versions_of_images(records), _other_versions(records)
     for record in records:
         if record.result is None:
             continue
-        notes, seed = (*record.result.notes, *versions.get(record.folder, ())), record.config.seed
-        group = groups.setdefault((identity(record.config).experiment, notes), Group(record.config, notes))
+        on_data = (f"Data: {note}" for note in (*record.result.notes, *images.get(record.folder, ())))
+        notes, seed = (*on_data, *others[record.folder]), record.config.seed
+        group = groups.setdefault((_experiment(record.config), notes), Group(record.config, notes))
         first = group.finished.setdefault(seed, record)
         if first is not record and first.result:
             same = fingerprint(first.result) == fingerprint(record.result)
@@ -81,12 +98,53 @@ def group_runs(records: Sequence[Record]) -> tuple[list[Group], list[str]]:
                 "and is not counted."
             )
     for config, gap in ((record.config, record.gap) for record in records if record.gap):
-        key = identity(config).experiment
+        key = _experiment(config)
         alike = [group for (other, _), group in groups.items() if other == key]
-        for group in alike or [groups.setdefault((key, _notes_beside(config, groups.values())), Group(config, ()))]:
+        for group in alike or [groups.setdefault((key, _notes_beside(config, groups.values())), Group(config))]:
             if config.seed not in group.finished:
                 group.gaps.setdefault(config.seed, gap)
-    return [replace(group, data_notes=notes) for (_, notes), group in groups.items()], repeats
+    short = short_paths(value for record in records for value in _paths_in(record))
+    return [replace(group, notes=notes, short=short) for (_, notes), group in groups.items()], repeats
+
+
+def _experiment(config: Config) -> str:
+    ignored = {} if config.backbone in KIT_BACKBONES else {"width": None}
+    return identity(config.model_copy(update=ignored)).experiment
+
+
+def _paths_in(record: Record) -> Iterator[object]:
+    yield from (record.config.dataset, record.config.backbone, record.config.backbone_weights)
+    yield from (evaluation.protocol.target.dataset for evaluation in record.evaluations)
+    if record.result and record.result.backbone:
+        yield record.result.backbone.get("name")
+
+
+def _other_versions(records: Sequence[Record]) -> dict[Path, list[str]]:
+    """Notes for runs whose settings agree, but which did not start from one backbone or score the same tasks."""
+    protocols: dict[str, dict[Path, Result]] = {}
+    for record in records:
+        if record.result:
+            protocols.setdefault(json.dumps(protocol_of(record.config)), {})[record.folder] = record.result
+    notes: dict[Path, list[str]] = {}
+    for runs in protocols.values():
+        results = list(runs.values())
+        starts, by_seed = starting_points(results), draws_weights_by_seed(results)
+        scored: dict[tuple[str, ...], set[str]] = {}  # runs with other notes on their data are apart already
+        for result in results:
+            scored.setdefault(tuple(result.notes), set()).add(scored_tasks(result))
+        for (folder, result), start in zip(runs.items(), starts, strict=True):
+            own = notes[folder] = []
+            if len(set(starts)) > 1:
+                own.append(f"The backbone's code or weights changed between runs. These had version {_version(start)}.")
+            if by_seed:
+                own.append("The backbone's factory gave each seed other weights, so they may not all be pretrained.")
+            if len(scored[tuple(result.notes)]) > 1:
+                own.append(f"The tasks changed between runs. These scored version {_version(scored_tasks(result))}.")
+    return notes
+
+
+def _version(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
 def _versions_of_images(records: Sequence[Record]) -> dict[Path, list[str]]:
@@ -105,14 +163,15 @@ def _versions_of_images(records: Sequence[Record]) -> dict[Path, list[str]]:
 
 def _notes_beside(config: Config, groups: Iterable[Group]) -> tuple[str, ...]:
     """A run without a result recorded nothing about its data, so its gap goes where runs on that dataset are."""
-    return next((group.data_notes for group in groups if group.config.dataset == config.dataset), ())
+    alike = (g for g in groups if (g.config.dataset, g.config.backbone) == (config.dataset, config.backbone))
+    return next((group.notes for group in alike), ())
 
 
 def into_sections(groups: Sequence[Group]) -> list[list[Group]]:
     """Groups that were scored alike, with every section on test images before any on validation images."""
     sections: dict[str, list[Group]] = {}
     for group in sorted(groups, key=_order):
-        key = json.dumps([[group.settings[key] for key in (*TITLED, *PROTOCOL)], group.data_notes])
+        key = json.dumps([[group.settings[key] for key in TITLED], protocol_of(group.config), group.notes])
         sections.setdefault(key, []).append(group)
     return list(sections.values())
 
@@ -127,16 +186,29 @@ def _order(group: Group) -> tuple[Any, ...]:
 
 def title(section: Sequence[Group]) -> str:
     """What all the section's runs share: the stream, and any change to the preset."""
-    config = section[0].config
-    parts = [config.dataset, config.objective]
+    first, config = section[0], section[0].config
+    stream = first.shorten(config.dataset) + _SCENARIOS[config.scenario]
+    parts = [f"{stream} after earlier tasks" if config.extends else stream, config.objective]
     if config.scorer == "classifier" or config.setting == "task_free":
         parts.append(config.setting.replace("_", "-"))
     if config.labelled_fraction < 1:
         parts.append(f"{100 * config.labelled_fraction:g}% labelled")
+    if first.is_imported:
+        parts.append(_name_backbone(section))
     parts.append(f"{config.preset} preset")
     if shared := _shared_changes(section):
         parts[-1] += f" with {name_settings(shared)}"
     return ("VALIDATION: " if config.evaluate_on == "valid" else "") + ", ".join(parts)
+
+
+def _name_backbone(section: Sequence[Group]) -> str:
+    """The network itself, and the earlier run or the file that its weights came from."""
+    first, config = section[0], section[0].config
+    names = (str(r.backbone.get("name")) for group in section for r in group.results if r.backbone)
+    name = next(names, config.backbone)
+    source = config.backbone_weights or (config.backbone if config.backbone != name else None)
+    origin = f" from {first.shorten(source)}" if source else ""
+    return f"{'pretrained' if config.pretrained else 'untrained'} {first.shorten(name)}{origin}"
 
 
 def label(group: Group, section: Sequence[Group]) -> str:
@@ -152,9 +224,10 @@ def label(group: Group, section: Sequence[Group]) -> str:
     return f"{group.config.method} {name_settings(shown)}".strip()
 
 
-def describe_run(config: Config) -> str:
-    section = [Group(config, ())]
-    return f"{label(section[0], section)}, {title(section)}"
+def describe_runs(configs: Sequence[Config]) -> list[str]:
+    short = short_paths(value for config in configs for value in _paths_in(Record(Path(), config, None)))
+    groups = (Group(config, short=short) for config in configs)
+    return [f"{label(group, [group])}, {title([group])}" for group in groups]
 
 
 def _shared_changes(section: Sequence[Group]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from ...config import Config
+from ...config import KIT_BACKBONES, Config
 from ...errors import KitError
 from ..tables import TABLES, PaperRow, PaperTable, config_of
 from .groups import Group, name_value
@@ -31,8 +31,13 @@ def find_quotes(section: Sequence[Group], shows: str, only: str | None) -> list[
     return [next(filter(None, (quotes[index] for quotes in found)), None) for index in range(len(section))]
 
 
+def is_papers_problem(config: Config) -> bool:
+    """Both papers train their own networks from random weights, on one stream of tasks that are classes."""
+    return config.backbone in KIT_BACKBONES and config.scenario == "class" and config.extends is None
+
+
 def _quote(config: Config, table: PaperTable) -> Quote | None:
-    if config.evaluate_on == "valid":  # the papers' figures are from test images
+    if config.evaluate_on == "valid" or not is_papers_problem(config):  # the papers' figures are from test images
         return None
     rows = [row for row in table.rows if row.figures and row.method == config.method]
     own = [row for row in rows if row.dataset == config.dataset]

@@ -23,6 +23,10 @@ class PlannedRun:
     config: Config
     targets: tuple[Target, ...] = ()  # what its encoder is scored on afterwards
 
+    def __post_init__(self) -> None:
+        """An earlier run comes with its network, and a large plan could not hold a copy for every run."""
+        object.__setattr__(self, "config", self.config.model_copy(update={"backbone": str(self.config.backbone)}))
+
     @property
     def name(self) -> str:
         """A folder name that only this run has, in whichever table it comes up."""
@@ -48,7 +52,14 @@ def plan_table(
     runs = {}
     for seed in seeds or range(FIRST_SEED, FIRST_SEED + table.trials):
         for row in table.rows_at(preset):
-            run = _plan_row(table, row, preset, {**changes, "seed": seed})
+            try:
+                run = _plan_row(table, row, preset, {**changes, "seed": seed})
+            except KitError as error:
+                if not runs or seed != next(iter(runs)).seed:  # the fault is not this row's alone
+                    raise
+                raise KitError(
+                    f"{name} has a row for {row.method}, which cannot run with these settings. {error}"
+                ) from None
             runs[identity(run.config)] = run  # with one dataset for all benchmarks, their rows coincide
     return list(runs.values())
 
@@ -67,6 +78,8 @@ def _plan_row(table: PaperTable, row: PaperRow, preset: str, changes: dict[str, 
         return PlannedRun(config)
     if config.dataset != EMBEDDED:
         return PlannedRun(config, tuple(Target(dataset=name) for name in OUT_OF_DISTRIBUTION if name != config.dataset))
+    if config.scenario != "class":
+        raise KitError(f"On {EMBEDDED}, this table scores the classes left untrained. Leave scenario out.")
     # So that nothing is downloaded, the digits are trained on and the garments are the other distribution.
     tasks = config.tasks or 1
     config = config_of(row, preset, {"stop_after": max(1, tasks // 2)} | changes)
