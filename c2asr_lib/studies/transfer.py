@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from .. import __version__
 from ..config import Config
-from ..data import Batch, locate_dataset, split_classes
+from ..data import DATASETS, UNLABELLED, Batch, default_scenario, locate_dataset, split_classes
 from ..data.batch import Splits
 from ..data.catalogue import Dataset, whole_dataset
 from ..data.image_ops import greyscale
@@ -24,6 +24,7 @@ from ..store.result import Result, show
 from ..store.sidecars import Evaluation, Target, TransferProtocol
 from ..support.files import writable_folder
 from ..support.hardware import find_device
+from ..support.text import some_of
 
 _VALUES_PER_MAP = 2**24  # 64 MB in the network's largest feature map, of which a pass holds several
 
@@ -42,10 +43,13 @@ def evaluate(
     train, test, notes = read_target(target, config, data_dir)
     for note in notes:
         notice(note)
-    if target.dataset != config.dataset:
-        if result.backbone is None:  # an imported backbone keeps the normalisation that it was pretrained with
-            encoder = _normalising_for(_dataset_of(target, config), encoder)
-    elif not target.unseen_only:
+    dataset = _dataset_of(target, config)
+    if target.dataset not in DATASETS and (config.scenario != "class" or _reads_two_ways(target)):
+        notice(f"Its labelled images are scored as one task, with the classes {some_of(dataset.class_names)}.")
+    # An imported backbone keeps the normalisation that it was pretrained with.
+    if target.dataset != config.dataset and result.backbone is None:
+        encoder = _normalising_for(dataset, encoder)
+    if Path(target.dataset).is_relative_to(config.dataset) and not target.unseen_only:
         notice(f"This encoder was trained on {config.dataset}, so these scores are not out of distribution.")
     if len(train) < config.knn_k:
         notice(f"{target} has only {len(train)} training images, so kNN uses that k, not knn_k={config.knn_k}.")
@@ -86,7 +90,7 @@ def read_target(target: Target, config: Config, data_dir: str | Path | None) -> 
         raise KitError("The data folder's name is empty. Give a folder, or leave --data-dir out.")
     splits = _dataset_of(target, config).read(None if data_dir is None else Path(data_dir).expanduser())
     if not target.unseen_only:
-        return splits
+        return _labelled(splits, target)
     seen = torch.tensor([label for task in split_classes(config) for label in task])
     train, test = (split[~torch.isin(split.labels, seen)] for split in (splits.train, splits.test))
     return Splits(train, test, splits.notes)
@@ -106,8 +110,29 @@ def describe(evaluation: Evaluation) -> str:
 
 
 def _dataset_of(target: Target, config: Config) -> Dataset:
-    """A user's images are read with the run's own test_fraction, skip_bad_files and image_size."""
-    return whole_dataset(config.model_copy(update={"dataset": target.dataset, "scenario": "class"}))
+    """A user's images are read with the run's own test_fraction, skip_bad_files and image_size.
+
+    Unless the run's tasks were classes, other images are read as `scenario=data` reads them: it pools any tasks.
+    """
+    scenario = config.scenario if target.dataset == config.dataset or config.scenario == "class" else "data"
+    return whole_dataset(config.model_copy(update={"dataset": target.dataset, "scenario": scenario, "task_order": None}))
+
+
+def _reads_two_ways(target: Target) -> bool:
+    try:
+        default_scenario(Config(dataset=target.dataset))
+    except KitError:
+        return True
+    return False
+
+
+def _labelled(splits: Splits, target: Target) -> Splits:
+    train, test = (split[known] if not (known := split.labels != UNLABELLED).all() else split for split in splits[:2])
+    if len(train.labels.unique()) < 2 or not len(test):
+        raise KitError(
+            f"{target} has too few labels to score by. Give a dataset that has images in two or more class folders."
+        )
+    return Splits(train, test, splits.notes)
 
 
 def _normalising_for(dataset: Dataset, encoder: ImageEncoder) -> ImageEncoder:
