@@ -44,7 +44,7 @@ def evaluate(
     for note in notes:
         notice(note)
     dataset = _dataset_of(target, config)
-    if target.dataset not in DATASETS and (config.scenario != "class" or _reads_two_ways(target)):
+    if target.dataset not in DATASETS and (config.scenario, _layout_of(target)) != ("class", "class"):
         notice(f"Its labelled images are scored as one task, with the classes {some_of(dataset.class_names)}.")
     # An imported backbone keeps the normalisation that it was pretrained with.
     if target.dataset != config.dataset and result.backbone is None:
@@ -90,7 +90,7 @@ def read_target(target: Target, config: Config, data_dir: str | Path | None) -> 
         raise KitError("The data folder's name is empty. Give a folder, or leave --data-dir out.")
     splits = _dataset_of(target, config).read(None if data_dir is None else Path(data_dir).expanduser())
     if not target.unseen_only:
-        return _labelled(splits, target)
+        return splits if target.dataset in DATASETS else _labelled(splits, target)
     seen = torch.tensor([label for task in split_classes(config) for label in task])
     train, test = (split[~torch.isin(split.labels, seen)] for split in (splits.train, splits.test))
     return Splits(train, test, splits.notes)
@@ -112,22 +112,23 @@ def describe(evaluation: Evaluation) -> str:
 def _dataset_of(target: Target, config: Config) -> Dataset:
     """A user's images are read with the run's own test_fraction, skip_bad_files and image_size.
 
-    Unless the run's tasks were classes, other images are read as `scenario=data` reads them: it pools any tasks.
+    A run's own dataset is read as the run read it, and a run whose tasks were classes reads every dataset that way.
     """
-    scenario = config.scenario if target.dataset == config.dataset or config.scenario == "class" else "data"
-    return whole_dataset(config.model_copy(update={"dataset": target.dataset, "scenario": scenario, "task_order": None}))
+    scenario = config.scenario if target.dataset == config.dataset or config.scenario == "class" else _layout_of(target)
+    return whole_dataset(
+        config.model_copy(update={"dataset": target.dataset, "scenario": scenario, "task_order": None})
+    )
 
 
-def _reads_two_ways(target: Target) -> bool:
+def _layout_of(target: Target) -> str:
     try:
-        default_scenario(Config(dataset=target.dataset))
-    except KitError:
-        return True
-    return False
+        return default_scenario(Config(dataset=target.dataset))
+    except KitError:  # it has a task column, or the same class folders inside each folder
+        return "domain"
 
 
 def _labelled(splits: Splits, target: Target) -> Splits:
-    train, test = (split[known] if not (known := split.labels != UNLABELLED).all() else split for split in splits[:2])
+    train, test = (split[split.labels != UNLABELLED] for split in splits[:2])
     if len(train.labels.unique()) < 2 or not len(test):
         raise KitError(
             f"{target} has too few labels to score by. Give a dataset that has images in two or more class folders."

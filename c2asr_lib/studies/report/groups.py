@@ -71,9 +71,7 @@ def _usual_settings(config: Config) -> dict[str, Any]:
     titled = {key: getattr(config, key) for key in TITLED if key != "preset"}
     try:
         method = config.method if config.method in METHODS else "finetune"
-        return configure(method, config.preset, titled | {"device": "cpu", "scenario": config.scenario}).flat() | {
-            "scenario": "class"
-        }
+        return configure(method, config.preset, titled | {"device": "cpu"}).flat()
     except KitError:  # a user's method, or another release, allowed what this one does not
         return Config.parse({}).flat() | PRESETS.get(config.preset, {}) | titled | {"preset": config.preset}
 
