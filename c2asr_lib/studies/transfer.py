@@ -122,7 +122,7 @@ def _dataset_of(target: Target, config: Config) -> Dataset:
 
 def _layout_of(target: Target) -> str:
     try:
-        return default_scenario(Config(dataset=target.dataset))
+        return default_scenario(Config.parse({"dataset": target.dataset}))
     except KitError:  # it has a task column, or the same class folders inside each folder
         return "domain"
 

@@ -8,7 +8,7 @@ from ...config import Config
 from ...data import split_classes
 from ...errors import KitError, look_up, unknown
 from ...methods import find_method
-from ...store.identity import identity
+from ...store.identity import Identity, identity
 from ...store.sidecars import Target
 from ...support.files import portable_name
 from ...training.resolve import configure
@@ -49,7 +49,7 @@ def plan_table(
     """
     table, changes = look_up("table", name, TABLES), dict(changes or {})
     _check_changes(name, table, changes)
-    runs = {}
+    runs: dict[Identity, PlannedRun] = {}
     for seed in seeds or range(FIRST_SEED, FIRST_SEED + table.trials):
         for row in table.rows_at(preset):
             try:
