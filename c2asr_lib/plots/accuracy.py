@@ -178,7 +178,7 @@ def _named(runs: Runs) -> tuple[list[str], list[Result]]:
 
 
 def _task_labels(result: Result) -> list[str]:
-    names = result.task_names or range(1, len(result.accuracy_matrix[-1]) + 1)
+    names = result.task_names if _has_names(result) else range(1, len(result.accuracy_matrix[-1]) + 1)
     return [literal(name, _LONGEST_NAME) for name in names]
 
 

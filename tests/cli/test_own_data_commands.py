@@ -105,7 +105,7 @@ def test_a_run_on_named_tasks_is_tuned_reported_and_evaluated_on_classes(animals
     assert c2asr("tune", *flags, *TINY_FLAGS, "--grid", "lr=0.01", "--seeds", 0, "--out", tmp_path / "tuned") == 0
     (stored,) = tmp_path.rglob("result.json")
     assert c2asr("report", stored.parent) == 0
-    assert "scenario=domain" in capsys.readouterr().out
+    assert "sites by domain" in capsys.readouterr().out
     assert c2asr("evaluate", stored.parent, "--dataset", animals, "--no-probe") == 0
     assert "5 classes as one task" in capsys.readouterr().out
 
@@ -192,7 +192,7 @@ def test_tuning_and_tables_take_a_path(animals, tmp_path, capsys):
     assert c2asr("tune", "--method", "finetune", "--grid", "lr=0.01", "--seeds", 0, "--out", tmp_path, *flags) == 0
     assert cl.Result.load(next(tmp_path.rglob("result.json"))).config.evaluate_on == "valid"
     assert c2asr("table", "dualnet-online", "--dry-run", "--out", tmp_path, *flags) == 0
-    assert str(animals.resolve()) in capsys.readouterr().out
+    assert f", {animals.name}, " in capsys.readouterr().out
 
 
 def test_a_run_outlives_its_images(animals, tmp_path, monkeypatch, capsys):
