@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from .objectives import Objective
     from .store.encoder import load_encoder
     from .store.result import Result
+    from .studies.export import export
+    from .studies.features.embed import embed
     from .training.extend import extend
     from .training.run import run
 
@@ -26,6 +28,8 @@ __all__ = [
     "Paused",
     "Result",
     "Stream",
+    "embed",
+    "export",
     "extend",
     "load_encoder",
     "run",
@@ -42,6 +46,8 @@ _HOMES = {
     "Paused": "errors",
     "Result": "store.result",
     "Stream": "data",
+    "embed": "studies.features.embed",
+    "export": "studies.export",
     "extend": "training.extend",
     "load_encoder": "store.encoder",
     "run": "training.run",

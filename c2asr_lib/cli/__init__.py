@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import Interrupted, KitError
-from . import bench, grading, lessons, own_data, reporting, sweeping, training
+from . import bench, encoders, grading, lessons, own_data, reporting, sweeping, training
 
 # In the order of the help.
 DECLARATIONS = (
@@ -17,6 +17,8 @@ DECLARATIONS = (
     grading.declare_grade,
     training.declare_run,
     training.declare_extend,
+    encoders.declare_embed,
+    encoders.declare_export,
     training.declare_tune,
     own_data.declare_check_data,
     sweeping.declare_sweep,

@@ -1,9 +1,11 @@
 """A trained encoder that stands on its own, and its stored form. docs/result-format.md describes the file."""
 
 import io
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -11,14 +13,15 @@ from torch import Tensor, nn
 from ..data import Batch, Spec, Stream
 from ..data.image_ops import greyscale
 from ..errors import KitError, notice
-from ..evaluation.scorers import extract
+from ..evaluation.scorers import IMAGES_PER_PASS, extract
 from ..learner import Learner
 from ..models import Backbone, Column, FastSlow, Imported, Trunk, evaluating
 from ..models.design import Design
-from ..support.files import write_atomically
+from ..support.files import as_path, write_atomically
 from ..support.hardware import private_randomness
 from .formats import FileFormat, read_tensors
 from .migrations import migrate_encoder
+from .pictures import Picture, decode_pictures, decoded_side
 from .result import ENCODER_FILE
 from .trunks import RecordedGraph, rebuild, record, weights_of
 
@@ -26,10 +29,14 @@ FORMAT = FileFormat("an encoder", 2, "Restore it from a copy, or run again into 
 
 _TRUNKS: dict[type, str] = {Backbone: "backbone", FastSlow: "fast_slow", Column: "columns"}
 _OVERSHOOT = 0.25  # bicubic resizing leaves [0, 1] by less than this; 0–255 or normalised pixels leave it by more
+_VALUES_PER_MAP = 2**24  # 64 MB in the network's largest feature map, of which a pass holds several
 
 
 class ImageEncoder(nn.Module):
-    """Images [N, C, H, W] of any size, as uint8 or as floats in [0, 1], to the features [N, dim] that kNN scored."""
+    """Images to the features [N, dim] that kNN scored.
+
+    It takes a path, a PIL image or a list of those, or pixels [N, C, H, W] of any size: uint8, or floats in [0, 1].
+    """
 
     mean: Tensor
     std: Tensor
@@ -41,8 +48,26 @@ class ImageEncoder(nn.Module):
             self.register_buffer(name, torch.tensor(values).reshape(design.channels, 1, 1), persistent=False)
         self.eval().requires_grad_(False)
 
-    def forward(self, images: Tensor) -> Tensor:
-        pixels = self._in_unit_range(torch.as_tensor(images))
+    @property
+    def images_per_pass(self) -> int:
+        per_image = self.design.columns * (self.design.width or 64) * self.design.image_size**2
+        return max(1, min(IMAGES_PER_PASS, _VALUES_PER_MAP // per_image))
+
+    def forward(self, images: Tensor | np.ndarray | Picture | Iterable[Picture]) -> Tensor:
+        if isinstance(images, Tensor) or (isinstance(images, np.ndarray) and images.dtype.kind not in "UO"):
+            return self._from_pixels(torch.as_tensor(images))
+        items: list = list(images) if isinstance(images, Iterable) and not isinstance(images, Picture) else [images]
+        if items and all(isinstance(item, np.ndarray | list) for item in items):
+            return self._from_pixels(torch.as_tensor(items))
+        if not items:
+            return self.mean.new_empty(0, self.dim)
+        pixels = decode_pictures(items, decoded_side(self.design), self.design.pixel_range)
+        # In training, BatchNorm must see the whole batch.
+        passes = pixels.split(len(pixels) if self.training else self.images_per_pass)
+        return torch.cat([self._from_pixels(some) for some in passes])
+
+    def _from_pixels(self, images: Tensor) -> Tensor:
+        pixels = self._in_unit_range(images)
         if pixels.shape[1] > self.design.channels:
             pixels = greyscale(pixels)
         pixels = F.interpolate(pixels, self.design.image_size, mode="bilinear", antialias=True)
@@ -98,7 +123,7 @@ def load_encoder(run_dir: str | Path, backbone: nn.Module | None = None) -> Imag
     backbone: a network like the one that the run was given. A copy of it then takes the weights, in place of the
         recorded graph, so that the encoder can be trained further.
     """
-    design, weights, recording = _read(run_dir)
+    design, weights, recording = read_encoder(run_dir)
     if backbone is None and recording is not None:
         try:
             return ImageEncoder(design, RecordedGraph(recording.numpy().tobytes(), weights, design.dim or 0))
@@ -109,11 +134,12 @@ def load_encoder(run_dir: str | Path, backbone: nn.Module | None = None) -> Imag
 
 def load_trainable(run_dir: str | Path) -> ImageEncoder:
     """As `load_encoder`, but never as a recorded graph."""
-    design, weights, _ = _read(run_dir)
+    design, weights, _ = read_encoder(run_dir)
     return _rebuilt(run_dir, design, weights, None)
 
 
-def _read(run_dir: str | Path) -> tuple[Design, dict[str, Tensor], Tensor | None]:
+def read_encoder(run_dir: str | Path) -> tuple[Design, dict[str, Tensor], Tensor | None]:
+    """The design, the weights and any recorded graph. No network is built."""
     return FORMAT.read(
         _file_in(run_dir),
         read_tensors,
@@ -129,7 +155,7 @@ def _rebuilt(run_dir: str | Path, design: Design, weights: dict[str, Tensor], mo
 
 
 def _file_in(run_dir: str | Path) -> Path:
-    path = Path(run_dir).expanduser()
+    path = as_path(run_dir, "the run's folder")
     if path.is_dir() and not (path / ENCODER_FILE).exists():
         raise KitError(
             f"{path} has no {ENCODER_FILE}. A run writes one into its `out` folder as it finishes, unless "

@@ -8,12 +8,13 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
+from torch.export.passes import move_to_device_pass
 
 from ..errors import KitError
 from ..models import Backbone, Column, FastSlow, Imported, Shape, Trunk
 from ..models.design import Design
 from ..models.importing import call_factory, create_timm_model
-from ..support.hardware import private_randomness
+from ..support.hardware import CPU, private_randomness
 
 
 class RecordedGraph(nn.Module):
@@ -22,10 +23,17 @@ class RecordedGraph(nn.Module):
     def __init__(self, recording: bytes, weights: dict[str, Tensor], dim: int) -> None:
         super().__init__()
         self.recording, self.weights, self.dim = recording, weights, dim
+        self._load_for(CPU)
+
+    def _load_for(self, device: torch.device) -> None:
+        """A graph names its device in its operations, which `to` does not reach."""
         with warnings.catch_warnings(action="ignore"):
-            self.graph = torch.export.load(io.BytesIO(recording)).module()
+            program = move_to_device_pass(torch.export.load(io.BytesIO(self.recording)), device)
+            self.graph, self.device = program.module().requires_grad_(False), device
 
     def forward(self, images: Tensor) -> Tensor:
+        if images.device != self.device:
+            self._load_for(images.device)
         return self.graph(images.contiguous())
 
     def train(self, mode: bool = True) -> Self:
@@ -73,7 +81,7 @@ def _build(design: Design) -> nn.Module:
     if design.width is None:
         raise KitError(
             f"The kit cannot build the network {design.backbone} by itself. From Python, pass it again as backbone=, "
-            "to load_encoder or to extend. Its weights do not matter."
+            "to load_encoder, embed, export or extend. Its weights do not matter."
         )
     shape = Shape(design.backbone, design.channels, design.width, design.rectified)
     if design.trunk != "columns":

@@ -16,7 +16,7 @@ from ..data.catalogue import Dataset, whole_dataset
 from ..data.image_ops import greyscale
 from ..errors import KitError, notice
 from ..evaluation.probe import Probe, linear_probe
-from ..evaluation.scorers import IMAGES_PER_PASS, percent_correct
+from ..evaluation.scorers import percent_correct
 from ..metrics import knn_predict
 from ..store.encoder import ImageEncoder, load_encoder
 from ..store.identity import fingerprint
@@ -25,8 +25,6 @@ from ..store.sidecars import Evaluation, Target, TransferProtocol
 from ..support.files import writable_folder
 from ..support.hardware import find_device
 from ..support.text import some_of
-
-_VALUES_PER_MAP = 2**24  # 64 MB in the network's largest feature map, of which a pass holds several
 
 
 def evaluate(
@@ -147,9 +145,7 @@ def _normalising_for(dataset: Dataset, encoder: ImageEncoder) -> ImageEncoder:
 
 
 def _embed(encoder: ImageEncoder, data: Batch, bar: tqdm) -> Tensor:
-    design = encoder.design
-    per_image = design.columns * (design.width or 64) * design.image_size**2
-    step = max(1, min(IMAGES_PER_PASS, _VALUES_PER_MAP // per_image))
+    step = encoder.images_per_pass
     features = torch.empty(len(data), encoder.dim)  # filled in place, as joining the pieces would need twice the room
     for start in range(0, len(data), step):
         images = data[start : start + step].images

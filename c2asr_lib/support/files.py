@@ -20,6 +20,15 @@ def bundled(folder: str) -> Path:
     return packed if packed.is_dir() else package.parent / folder
 
 
+def as_path(path: object, what: str) -> Path:
+    """An empty name, as an unset shell variable gives, would otherwise mean the working folder."""
+    if not isinstance(path, str | os.PathLike) or path == "":
+        raise KitError(
+            f"Give {what} as a path, and not as {'an empty name' if isinstance(path, str) else type(path).__name__}."
+        )
+    return Path(path).expanduser()
+
+
 def writable_folder(path: str | Path) -> Path:
     """Make the folder and prove that it takes files, so that no work is done only to be lost."""
     folder = Path(path).expanduser()
