@@ -15,7 +15,10 @@ PACKAGE = Path(c2asr_lib.__file__).parent
 @pytest.mark.parametrize(
     ("module", "names"),
     [
-        ("", "Batch Config KitError Learner Memory Objective Paused Result Stream load_encoder run"),
+        (
+            "",
+            "Batch Config KitError Learner Memory Objective Paused Result Stream embed export extend load_encoder run",
+        ),
         (".buffers", "ASRMemory Memory Reservoir TaskRings keep_extremes slot_counts spread_ranks"),
         (".claims", "judge paired_interval verdict"),
         (
