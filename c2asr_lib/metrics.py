@@ -15,7 +15,7 @@ from torch import Tensor
 
 from .errors import Diverged, KitError
 
-__all__ = ["accuracy", "fm", "forgetting", "knn_predict", "learning_accuracy", "spread"]
+__all__ = ["accuracy", "fm", "forgetting", "knn_predict", "learning_accuracy", "spread", "view_matching"]
 
 Rows = Sequence[Sequence[float | None]]
 
