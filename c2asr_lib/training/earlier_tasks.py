@@ -57,7 +57,7 @@ def joined_stream(earlier: Result, sources: Sequence[Source], config: Config, da
         task_classes=tuple(task.classes for task in tasks),
         task_names=(*earlier.task_names, *(new.spec.task_names or numbers)),
     )
-    notes = [f"The images of {some_of(lost)} are gone or have changed, so they are not scored."] if lost else []
+    notes = [f"The images of {some_of(lost)} cannot be found as they were, so they are not scored."] if lost else []
     # A learned task is never trained on again. Its stage only serves to repeat a hook that built a module.
     stages = [blank.with_task(t) for t in range(learned)] + [task.train for task in tasks[learned:]]
     return Stream(spec, stages, tasks, (*new.notes, *notes), learned)

@@ -70,6 +70,8 @@ def configure_new_tasks(earlier: Config, learner: type[Learner], changes: Values
     changes = {**changes, "dataset": as_dataset(changes["dataset"], earlier.image_size)}
     config = Config.parse({**earlier.model_dump(), **cleared, **changes})
     config = config.model_copy(update={"dataset": locate_dataset(config.dataset)})
+    if config.scenario == "class" and "scenario" not in changes:  # folders of tasks must not pass for classes
+        config = config.model_copy(update={"scenario": default_scenario(config)})
     dataset = find_dataset(config)
     fitted = {"tasks": config.tasks or dataset.tasks, "displacement": config.displacement * dataset.displaceable}
     config = config.model_copy(update=fitted)

@@ -176,7 +176,7 @@ def training_stream(learner: type[Learner], config: Config, stream: Stream) -> S
     if bare and "labels" in OBJECTIVES[config.objective].provides:
         raise KitError(
             f"The objective {config.objective} needs a label for every training image, and task {bare[0]} has "
-            "images without one. Choose a self-supervised objective."
+            "images without one. Label them, or choose a self-supervised method and objective."
         )
     if learner.pools_tasks:
         stream = stream.joined()

@@ -67,7 +67,7 @@ def test_the_old_images_need_not_exist(method, home, caplog):
     last, start = whole.accuracy_matrix[-1][-1], whole.task_baselines["pretrained"][-1]
     assert extended.accuracy_matrix == [*whole.accuracy_matrix[:2], [None, None, last]]
     assert (extended.accuracy, extended.baselines["pretrained"], extended.forgetting) == (last, start, None)
-    assert "The images of 'week1', 'week2' are gone or have changed, so they are not scored." in caplog.messages
+    assert "The images of 'week1', 'week2' cannot be found as they were, so they are not scored." in caplog.messages
 
 
 def test_an_old_task_is_scored_only_while_it_is_exactly_as_it_was(home):
@@ -148,6 +148,18 @@ def test_a_benchmark_run_takes_new_classes_at_its_own_image_size(home):
     assert extended.class_names == [*first.class_names, *THIRD]
     assert extended.task_names == ["1", "2", "3"]
     assert None not in extended.accuracy_matrix[-1]
+    with pytest.raises(cl.KitError, match="can be read in two ways"):
+        cl.extend(home / "run-old", home / "all", out=home / "x")
+
+
+def test_arrays_from_python_are_extended_with_arrays(home):
+    weeks = list(torch.randint(256, (3, 8, 3, 16, 16), dtype=torch.uint8))
+    settings = QUICK | {"backbone": write_factory(home)}
+    whole = cl.run("rehearsal", "adapt", dataset=weeks, **settings)
+    cl.run("rehearsal", "adapt", dataset=weeks[:2], **settings, out=home / "run-old")
+    extended = cl.extend(home / "run-old", weeks[2], out=home / "extended", progress=False)
+    assert_same_training(extended, whole)
+    assert extended.task_names == ["1", "2", "3"]
 
 
 def test_the_command_extends_once_and_never_answers_for_another_run(home, capsys, caplog):
