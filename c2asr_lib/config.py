@@ -106,6 +106,7 @@ class Config(Checked):
     width: InProtocol[int] = Field(64, ge=1, le=512)
     projector_dim: int = Field(2048, ge=4, le=16384)
     barlow_lambda: float = Field(0.005, ge=0)
+    simclr_temperature: float = Field(0.2, gt=0)
     moco_queue: int = Field(4096, ge=1, le=1_000_000)
 
     # Training

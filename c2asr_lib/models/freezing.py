@@ -32,6 +32,12 @@ def has_frozen_statistics(layer: nn.Module) -> bool:
     return _stay_in_evaluation in layer._forward_pre_hooks.values()
 
 
+def has_blank_statistics(network: nn.Module) -> bool:
+    """Whether it has BatchNorm layers, and none has ever seen an image."""
+    variances = [layer.running_var for layer in network.modules() if isinstance(layer, _NormBase)]
+    return bool(variances) and all(variance is not None and bool((variance == 1).all()) for variance in variances)
+
+
 def thaw(network: nn.Module) -> None:
     network.requires_grad_()
     for hooks in (layer._forward_pre_hooks for layer in network.modules()):

@@ -31,11 +31,12 @@ def import_backbone(config: Config, side: int) -> Imported:
             network = copy.deepcopy(value_of(config.backbone, "backbone")).cpu()
             if isinstance(network, Imported):
                 return network.at_size(side)
-            return Imported.of(_trainable(network, config), side, trunk="module", backbone=name)
+            return Imported.of(_starting(network, config, not config.pretrained), side, trunk="module", backbone=name)
         if name.startswith(TIMM):
             return _from_timm(config, side)
-        network = call_factory(name, config.pretrained and not config.backbone_weights, must_ask=not config.pretrained)
-        return Imported.of(_trainable(network, config), side, trunk="factory", backbone=name)
+        network = call_factory(name, config.pretrained and not config.backbone_weights)
+        must_reset = not config.pretrained and not _takes_pretrained(import_code(name))
+        return Imported.of(_starting(network, config, must_reset), side, trunk="factory", backbone=name)
 
 
 def create_timm_model(name: str, **arguments: Any) -> nn.Module:
@@ -45,21 +46,22 @@ def create_timm_model(name: str, **arguments: Any) -> nn.Module:
     return timm.create_model(name.removeprefix(TIMM), num_classes=0, **arguments)
 
 
-def call_factory(name: str, pretrained: bool, must_ask: bool = False) -> nn.Module:
+def call_factory(name: str, pretrained: bool) -> nn.Module:
     """It is called with no arguments, or with `pretrained` if it has a parameter of that name."""
     factory = import_code(name)
     if isinstance(factory, nn.Module) or not callable(factory):
         raise KitError(f"{name} is a {type(factory).__name__}. Name a function or a class that makes the network.")
-    can_ask = "pretrained" in inspect.signature(factory).parameters
-    if must_ask and not can_ask:
-        raise KitError(f"pretrained=false cannot reach {name}. Give it a parameter called `pretrained`.")
     try:
-        network = factory(pretrained=pretrained) if can_ask else factory()
+        network = factory(pretrained=pretrained) if _takes_pretrained(factory) else factory()
     except Exception as error:  # the user's code can raise anything
         raise KitError(f"The backbone's factory {name} raised {error!r}. Mend it, and run again.") from error
     if not isinstance(network, nn.Module):
         raise KitError(f"{name} returned a {type(network).__name__}. It must return an nn.Module.")
     return network.cpu()
+
+
+def _takes_pretrained(factory: Any) -> bool:
+    return "pretrained" in inspect.signature(factory).parameters
 
 
 def _from_timm(config: Config, side: int) -> Imported:
@@ -99,10 +101,12 @@ def _from_timm(config: Config, side: int) -> Imported:
     return Imported.of(network, side, trunk=trunk, backbone=name, timm_arguments=arguments)
 
 
-def _trainable(network: nn.Module, config: Config) -> nn.Module:
-    """A user's network, with the weights of `backbone_weights` if that is set. What the user froze stays frozen."""
+def _starting(network: nn.Module, config: Config, must_reset: bool) -> nn.Module:
+    """A user's network with the weights that the settings ask for. What the user froze stays frozen."""
     if not any(weight.requires_grad for weight in network.parameters()):
         raise KitError(f"The backbone {config.backbone} has no weight to train. Call requires_grad_() on it first.")
+    if must_reset:
+        _reset(network, config)
     if config.backbone_weights:
         weights = _read_weights(config.backbone_weights)
         _check_keys(network, weights, config)
@@ -111,6 +115,17 @@ def _trainable(network: nn.Module, config: Config) -> nn.Module:
         except RuntimeError as error:
             raise _misfit(config, str(error)) from None
     return network
+
+
+def _reset(network: nn.Module, config: Config) -> None:
+    for name, layer in network.named_modules():
+        if callable(reset := getattr(layer, "reset_parameters", None)):
+            reset()
+        elif list(layer.parameters(recurse=False)):
+            raise KitError(
+                f"pretrained=false cannot draw new weights for {config.backbone}, as {name or 'it'} has no "
+                "reset_parameters. Use a factory with a parameter called `pretrained`."
+            )
 
 
 def _read_weights(file: str) -> dict[str, Tensor]:

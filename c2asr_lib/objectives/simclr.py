@@ -12,4 +12,4 @@ class SimCLR(SymmetricObjective):
         return contrastive_encoder(backbone, self.config.projector_dim)
 
     def compare(self, z1: Tensor, z2: Tensor) -> Tensor:
-        return simclr_loss(z1, z2)
+        return simclr_loss(z1, z2, self.config.simclr_temperature)

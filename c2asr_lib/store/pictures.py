@@ -11,11 +11,11 @@ from PIL.JpegImagePlugin import JpegImageFile
 from torch import Tensor
 
 from ..config import PER_IMAGE
-from ..data.own.pixels import _why_unopenable
+from ..data.own.pixels import why_unopenable
 from ..data.sources.cache import in_parallel
 from ..data.sources.decoder import (
     BadImage,
-    _as_eight_bits,
+    as_eight_bits,
     as_rgb,
     decode_as_shown,
     is_clipped,
@@ -69,14 +69,14 @@ def as_batch(images: Sequence[np.ndarray], side: int) -> Tensor:
 def pixels_or_fault(path: str, side: int, pixel_range: str | None) -> np.ndarray | str:
     """Call it, and `header_fault`, under `strict_pillow`."""
     try:
-        return _why_unopenable(path) or decode_as_shown(path, side, pixel_range)
+        return why_unopenable(path) or decode_as_shown(path, side, pixel_range)
     except BadImage as fault:
         return str(fault)
 
 
 def header_fault(path: str) -> str | None:
     """What can be found wrong without decoding. A file that is cut off may pass."""
-    if fault := _why_unopenable(path):
+    if fault := why_unopenable(path):
         return fault
     try:
         longer_side(path)
@@ -96,7 +96,7 @@ def _from_memory(image: Image.Image, side: int, pixel_range: str | None) -> np.n
         with suppress(Exception):  # damaged metadata does not spoil the picture
             image = ImageOps.exif_transpose(image)
         if image.mode.startswith(("I", "F")):
-            image, extremes = _as_eight_bits(image, pixel_range or PER_IMAGE)
+            image, extremes = as_eight_bits(image, pixel_range or PER_IMAGE)
             if pixel_range is None:
                 notice("An image has more than 8 bits, unlike the run's, so it is scaled by its own range.")
             elif is_clipped(extremes, pixel_range):

@@ -11,9 +11,9 @@ from torch import nn
 
 from ..config import KIT_BACKBONES, Config, full_path
 from ..data import Spec
-from ..errors import KitError, unknown
+from ..errors import KitError, notice, unknown
 from ..models import Imported
-from ..models.freezing import thaw
+from ..models.freezing import has_blank_statistics, thaw
 from ..models.imported import weights_digest
 from ..models.importing import TIMM, import_backbone
 from ..store.encoder import ImageEncoder, load_trainable
@@ -59,11 +59,13 @@ def check_backbone(config: Config) -> None:
             f"The kit's {name} has no pretrained weights, and loads none from a file. For a pretrained network, use "
             "backbone=timm:resnet18.a1_in1k. To start from an earlier run, give its folder as the backbone."
         )
-    if isinstance(name, Given) and not config.pretrained:
-        raise KitError(f"The backbone {name} comes with its weights, so pretrained=false cannot apply. Leave it out.")
-    if weights and (not config.pretrained or isinstance(getattr(name, "value", None), Imported)):
-        other = "an earlier run" if config.pretrained else "pretrained=false"
-        raise KitError(f"backbone_weights and {other} both decide the starting weights. Choose one.")
+    starts = {
+        "an earlier run": isinstance(getattr(name, "value", None), Imported),
+        "backbone_weights": weights,
+        "pretrained=false": not config.pretrained,
+    }
+    if len(asked := [start for start, is_asked in starts.items() if is_asked]) > 1:
+        raise KitError(f"{asked[1]} and {asked[0]} both decide the starting weights. Choose one.")
     if weights and not os.path.isfile(weights):  # noqa: PTH113 (Path.is_file can raise)
         raise KitError(f"backbone_weights={weights} is not a file. Check the path.")
 
@@ -73,6 +75,10 @@ def with_starting_backbone(config: Config, spec: Spec) -> Config:
     if config.backbone in KIT_BACKBONES:
         return config
     start = import_backbone(config, config.image_size or spec.image_shape[-1])
+    if config.pretrained and has_blank_statistics(start):
+        notice(
+            f"{config.backbone} counts as pretrained, but its BatchNorm is blank. If it is new, set pretrained=false."
+        )
     return config.model_copy(update={"backbone": Given(str(config.backbone), start)})
 
 

@@ -101,7 +101,7 @@ def _range_notes(extremes: Sequence[Extremes], pixel_range: str) -> list[str]:
 
 def _decode(dataset: Path, entries: Sequence[Entry], sides: Sides, pixel_range: str) -> Cached:
     # These faults can pass without any change to the file, so they are looked for each time and are part of the key.
-    unopenable = {row: fault for row, entry in enumerate(entries) if (fault := _why_unopenable(entry.path))}
+    unopenable = {row: fault for row, entry in enumerate(entries) if (fault := why_unopenable(entry.path))}
     key = ascii((PIL.__version__, pixel_range, unopenable, [(entry.name, stamp_of(entry.path)) for entry in entries]))
 
     def open_up() -> Contents:
@@ -117,7 +117,7 @@ def _decode(dataset: Path, entries: Sequence[Entry], sides: Sides, pixel_range: 
     return array, facts
 
 
-def _why_unopenable(path: str) -> str | None:
+def why_unopenable(path: str) -> str | None:
     try:
         status = os.stat(path)  # noqa: PTH116 (a Path for each image would double the time)
     except FileNotFoundError:

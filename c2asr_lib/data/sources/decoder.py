@@ -100,7 +100,7 @@ def decode_and_measure(path: str, size: int, pixel_range: str) -> tuple[np.ndarr
                 ImageOps.exif_transpose(image, in_place=True)
             if not image.mode.startswith(("I", "F")):
                 return resized(as_rgb(image), size), None
-            grey, extremes = _as_eight_bits(image, pixel_range)
+            grey, extremes = as_eight_bits(image, pixel_range)
             return resized(grey.convert("RGB"), size), extremes
 
 
@@ -153,7 +153,7 @@ def as_rgb(image: Image.Image) -> Image.Image:
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def _as_eight_bits(image: Image.Image, pixel_range: str) -> tuple[Image.Image, Extremes]:
+def as_eight_bits(image: Image.Image, pixel_range: str) -> tuple[Image.Image, Extremes]:
     """Pillow's own conversion would clip the values at 255."""
     sixteen_bits = image.mode.startswith("I;16") or (image.mode == "I" and image.format in ("PNG", "PPM"))
     values = np.nan_to_num(np.asarray(image), nan=0, posinf=0, neginf=0)

@@ -184,6 +184,16 @@ def test_an_edited_factory_is_never_answered_with_the_old_run(edit, tmp_path, ca
             run(backbone=name, out=tmp_path / folder)
 
 
+def test_pretrained_false_draws_a_users_weights_anew_for_each_seed(tmp_path, caplog):
+    name = write_factory(tmp_path)  # which always returns the same weights
+    loaded = run(backbone=name)
+    assert "its BatchNorm is blank. If it is new, set pretrained=false" in caplog.text
+    first, again, second = (run(backbone=name, pretrained=False, seed=seed) for seed in (0, 0, 1))
+    assert first.backbone == again.backbone
+    assert len({result.backbone["weights_digest"] for result in (loaded, first, second)}) == 3
+    assert "random_encoder" in first.baselines
+
+
 def test_a_module_is_known_by_its_weights(tmp_path):
     first = run(backbone=nn.Conv2d(3, 4, 3), out=tmp_path)
     assert first.config.backbone.startswith("python:Conv2d#")
@@ -229,8 +239,8 @@ def test_dinov2_trains_through_a_factory(tmp_path, images):
         ({"backbone": "torch.nn:Nothing"}, "defines nothing called 'Nothing'"),
         ({"backbone": "torch.nn:Linear"}, "raised TypeError"),
         ({"backbone": "platform:machine"}, "It must return an nn.Module"),
-        ({"backbone": "torch.nn:Identity", "pretrained": False}, "Give it a parameter called `pretrained`"),
-        ({"backbone": nn.Conv2d(3, 4, 3), "pretrained": False}, "comes with its weights"),
+        ({"backbone": nn.ParameterList([torch.ones(1)]), "pretrained": False}, "it has no reset_parameters"),
+        (VIT | {"backbone_weights": __file__, "pretrained": False}, "both decide the starting weights"),
         ({"backbone": nn.Conv2d(3, 4, 3).requires_grad_(False)}, "has no weight to train"),
         ({"backbone": nn.Conv2d(3, 4, 13)}, "fails on images of 3×12×12"),
         ({"backbone": nn.Sequential(nn.Conv2d(3, 4, 3), nn.Flatten(2))}, r"returns a tensor \[2, 4, 100\]"),
