@@ -96,6 +96,7 @@ class Config(Checked):
     replay_min_area: float = Field(0.08, gt=0, le=1)
     flip_probability: float = Field(0.5, ge=0, le=1)
     jitter_strength: float = Field(1.0, ge=0, le=2.5)
+    blur_probability: float = Field(0.5, ge=0, le=1)
 
     # The network
     backbone: InProtocol[str] = "resnet18"
@@ -304,17 +305,18 @@ PRESETS: dict[str, dict[str, Any]] = {
     "adapt": {
         "dataset": "digits_fashion",
         "objective": "simclr",
-        "train_per_task": 1000,
         "image_size": 64,
         "crop_min_area": 0.4,
         "replay_min_area": 0.4,
+        "blur_probability": 0.0,
         "backbone": "timm:resnet18.a1_in1k",
         "projector_dim": 512,
         "moco_queue": 256,
-        "epochs": 2,
+        "simclr_temperature": 0.7,
+        "epochs": 1,
         "batch_size": 32,
         "optimizer": "adamw",
-        "lr": 0.0003,
+        "lr": 0.0002,
         "head_lr": 0.001,
         "weight_decay": 0.01,
         "knn_k": 20,

@@ -40,7 +40,8 @@ class Augment:
     @classmethod
     def for_run(cls, config: Config, spec: Spec) -> "Augment":
         size = config.image_size or spec.image_shape[-1]
-        return cls(size, spec.mean, spec.std, config.crop_min_area, config.flip_probability, config.jitter_strength)
+        amounts = config.crop_min_area, config.flip_probability, config.jitter_strength
+        return cls(size, spec.mean, spec.std, *amounts, blur_probability=config.blur_probability)
 
     def __call__(self, images: Tensor) -> Tensor:
         with torch.autocast(images.device.type, enabled=False):
