@@ -7,7 +7,7 @@ python kit.py test ARGS      run only pytest, with these arguments
 python kit.py lab            open the lessons in JupyterLab
 python kit.py setup          only install
 
-`run` also takes --out DIR and --set key=value. `lab` passes its options on to JupyterLab.
+`run` also takes --out DIR, --set key=value and --no-skip. `lab` passes its options on to JupyterLab.
 """
 
 from __future__ import annotations

@@ -164,6 +164,7 @@ RIGHT = {
     ],
     "reservoir_slots": [slots(lambda b, u: int(u * (b + 1))), slots(lambda b, u: b - int(u * (b + 1)))],
     "paired_interval": [interval(), lambda a, b: stats.ttest_rel(a, b).confidence_interval()],
+    "blend": [lambda now, old, a: a * old + (1 - a) * now, lambda now, old, a: now + a * (old - now)],
 }
 
 # Each slip, under some words of the hint that it should get.
@@ -291,5 +292,12 @@ SLIPS = {
         "ddof=1": interval(ddof=0),
         "90% interval": interval(quantile=lambda n: stats.t.ppf(0.95, n - 1)),
         "ignores the pairing": lambda a, b: stats.ttest_ind(a, b).confidence_interval(),
+    },
+    "blend": {
+        "swapped": lambda now, old, a: a * now + (1 - a) * old,
+        "plain mean": lambda now, old, a: (now + old) / 2,
+        "add up to 1": lambda now, old, a: now + a * old,
+        "moves away": lambda now, old, a: now + a * (now - old),
+        "changed its argument": lambda now, old, a: now.lerp_(old, a),
     },
 }

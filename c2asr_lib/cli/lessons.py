@@ -22,6 +22,9 @@ def declare_notebooks(commands: Commands) -> None:
         metavar="DIR",
         help="the folder for the executed notebooks, the book and the figures; default: %(default)s",
     )
+    command.add_argument(
+        "--no-skip", action="store_true", help="fail if a lesson cannot fetch its pretrained weights; default: skip it"
+    )
     add_set_flag(command, "preset=laptop or epochs=5")
     command.set_defaults(handler=notebooks)
 
@@ -31,7 +34,7 @@ def notebooks(args: argparse.Namespace) -> None:
 
     from ..teach.batch_run import run_lessons
 
-    index = run_lessons(args.lessons, args.out, settings, say=say)
+    index = run_lessons(args.lessons, args.out, settings, say=say, may_skip=not args.no_skip)
     print(f"\nThe executed notebooks and their figures are in {index.parent}\nTo read the book, open {index}")
 
 

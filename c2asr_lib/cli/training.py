@@ -1,13 +1,9 @@
 """`c2asr run`, `c2asr extend` and `c2asr tune`."""
 
 import argparse
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import LOGGER
 from .arguments import (
     DATA_DIR_HELP,
     DEVICE_HELP,
@@ -50,10 +46,11 @@ def _add_watching_flags(command: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     settings = settings_with_flags(args)
 
+    from ..store.verdict import verdict_held_back
     from ..training.run import run as run_method
 
     method, preset = settings.pop("method"), settings.pop("preset", "lesson")
-    with stop_on_signals() as stop, _verdict_held_back():
+    with stop_on_signals() as stop, verdict_held_back():
         result = run_method(
             method,
             preset,
@@ -85,9 +82,10 @@ def declare_extend(commands: Commands) -> None:
 def extend(args: argparse.Namespace) -> None:
     settings = settings_with_flags(args)
 
+    from ..store.verdict import verdict_held_back
     from ..training.extend import extend as extend_run
 
-    with stop_on_signals() as stop, _verdict_held_back():
+    with stop_on_signals() as stop, verdict_held_back():
         result = extend_run(
             args.run,
             settings.pop("dataset"),
@@ -99,20 +97,6 @@ def extend(args: argparse.Namespace) -> None:
             settings=settings,
         )
     _show(result, args.out)
-
-
-@contextmanager
-def _verdict_held_back() -> Iterator[None]:
-    """The command prints the verdict under its tables, so the library need not give it as a notice too."""
-
-    def is_other(record: logging.LogRecord) -> bool:
-        return not hasattr(record, "is_verdict")
-
-    LOGGER.addFilter(is_other)
-    try:
-        yield
-    finally:
-        LOGGER.removeFilter(is_other)
 
 
 def _show(result: "Result", out: Path) -> None:

@@ -8,6 +8,7 @@ drifts far, or θ as the previous task left it. No image is stored.
 
 from typing import Any, Literal
 
+import torch
 from pydantic import Field
 from torch import Tensor
 
@@ -15,6 +16,11 @@ from ..config import Config
 from ..data import Batch, Spec
 from ..learner import Grid, Learner
 from ..models.vectors import flatten
+
+
+def blend(theta: Tensor, earlier: Tensor, earlier_share: float) -> Tensor:
+    """α·θ_earlier + (1 − α)·θ as a new tensor, where α is `earlier_share`. The two tensors have one shape."""
+    return torch.lerp(theta, earlier, earlier_share)
 
 
 class Average(Learner):
@@ -40,7 +46,7 @@ class Average(Learner):
         theta, with_start = self._theta(), self.settings.average_with == "start"
         if t > 0 or with_start or self.config.pretrained:
             for now, earlier in zip(theta, self.earlier.split([part.numel() for part in theta]), strict=True):
-                now.lerp_(earlier.view(now.shape), self.settings.earlier_share)
+                now.copy_(blend(now, earlier.view(now.shape), self.settings.earlier_share))
         if not with_start:
             self.earlier.copy_(flatten(theta))
 

@@ -21,6 +21,16 @@ TIMM = "timm:"
 class NoWeights(KitError):
     """A backbone's pretrained weights could not be fetched."""
 
+    def __init__(self, cause: str, page: str) -> None:
+        super().__init__(cause, page)
+        self.cause, self.page = cause, page
+
+    def __str__(self) -> str:
+        return (
+            f"{self.cause}. Without a network, copy model.safetensors from {self.page} on Hugging Face, and give it "
+            "with --set backbone_weights=FILE. To start from random weights, use --set pretrained=false."
+        )
+
 
 def import_backbone(config: Config, side: int) -> Imported:
     """A copy of its own for each caller. Whatever weights are random depend only on the seed."""
@@ -93,11 +103,8 @@ def _from_timm(config: Config, side: int) -> Imported:
             network = create_timm_model(name, pretrained=True, **arguments)
         except Exception as error:  # the hub's client has many kinds
             page = network.pretrained_cfg.get("hf_hub_id") or "the model's page"
-            raise NoWeights(
-                f"Cannot fetch the pretrained weights of {name} ({type(error).__name__}: {_first_line(error)}). "
-                f"Without a network, copy model.safetensors from {page} on Hugging Face, and give it with "
-                "--set backbone_weights=FILE. To start from random weights, use --set pretrained=false."
-            ) from error
+            cause = f"Cannot fetch the pretrained weights of {name} ({type(error).__name__}: {_first_line(error)})"
+            raise NoWeights(cause, page) from error
     return Imported.of(network, side, trunk=trunk, backbone=name, timm_arguments=arguments)
 
 

@@ -1,5 +1,10 @@
 """Whether adapting a pretrained encoder helped, in a table and in a sentence."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ..errors import LOGGER
 from ..support.text import printable, some_of
 from .result import Result, show
 
@@ -31,6 +36,20 @@ def verdict(result: Result) -> str | None:
 
 def is_warning(result: Result) -> bool:
     return verdict(result) is not None and (result.gain or 0) <= 0
+
+
+@contextmanager
+def verdict_held_back() -> Iterator[None]:
+    """For a caller that prints the verdict itself, so that the run does not give it as a notice too."""
+
+    def is_other(record: logging.LogRecord) -> bool:
+        return not hasattr(record, "is_verdict")
+
+    LOGGER.addFilter(is_other)
+    try:
+        yield
+    finally:
+        LOGGER.removeFilter(is_other)
 
 
 def task_table(result: Result) -> str:

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import tempfile
+import textwrap
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ import traitlets.config
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 from ..errors import KitError, unknown
 from ..support.course import bundled_lessons
@@ -22,7 +24,8 @@ from ..support.files import writable_folder, write_atomically
 from .book import Book
 from .lesson import Lesson
 from .outputs import tidy
-from .parameters import OWN_PARAMETERS, convert
+from .parameters import OWN_PARAMETERS, OWN_PRESETS, convert
+from .skipping import LessonSkipped
 
 _START_ATTEMPTS = 3
 
@@ -48,8 +51,13 @@ def find_lessons(wanted: Sequence[str]) -> list[Path]:
     return list(dict.fromkeys(chosen or lessons.values()))
 
 
-def run_lessons(wanted: Sequence[str], out: Path, settings: Mapping[str, str], say: Callable[[str], None]) -> Path:
-    """Returns the book's index. A lesson that fails leaves its partial notebook, and no page."""
+def run_lessons(
+    wanted: Sequence[str], out: Path, settings: Mapping[str, str], say: Callable[[str], None], may_skip: bool = True
+) -> Path:
+    """Returns the book's index. A lesson that fails leaves its partial notebook, and no page.
+
+    may_skip: a lesson that cannot fetch its pretrained weights gets a page that says so. Otherwise it fails.
+    """
     folder = out.expanduser()
     lessons = [_copy_to_run(lesson, wanted, folder) for lesson in find_lessons(wanted)]
     for lesson in lessons:
@@ -66,9 +74,24 @@ def run_lessons(wanted: Sequence[str], out: Path, settings: Mapping[str, str], s
         started = time.perf_counter()
         parameters = shared | {key: settings[key] for key in OWN_PARAMETERS.get(lesson.stem, ()) if key in settings}
         book.remove(lesson.stem)
-        book.add(lesson.stem, execute(lesson, folder / lesson.name, {"out_dir": str(folder)} | parameters))
-        say(f"Finished {lesson.stem} in {time.perf_counter() - started:.0f} s")
+        try:
+            book.add(lesson.stem, execute(lesson, folder / lesson.name, {"out_dir": str(folder)} | parameters))
+        except LessonSkipped as reason:
+            if not may_skip:
+                raise KitError(f"{lesson.stem} would be skipped, which --no-skip forbids. {reason}") from None
+            book.add(lesson.stem, _skipped_page(lesson, str(reason)))
+            say(f"Skipped {lesson.stem}. {reason}")
+        else:
+            say(f"Finished {lesson.stem} in {time.perf_counter() - started:.0f} s")
     return book.index.resolve()
+
+
+def _skipped_page(lesson: Path, reason: str) -> nbformat.NotebookNode:
+    """The lesson's opening, marked in its title. The reason quotes a server, so it is shown as plain output."""
+    title, _, rest = nbformat.read(lesson, as_version=4).cells[0].source.partition("\n")
+    opening = new_markdown_cell(f"{title} (skipped)\n{rest}\n\n**This lesson was skipped.**")
+    why = new_output("stream", text=textwrap.fill(reason, 90, break_on_hyphens=False))
+    return new_notebook(cells=[opening, new_code_cell(outputs=[why], metadata={"transient": {"remove_source": True}})])
 
 
 def _copy_to_run(lesson: Path, wanted: Sequence[str], folder: Path) -> Path:
@@ -107,6 +130,8 @@ def execute(lesson: Path, executed: Path, parameters: Mapping[str, Any]) -> nbfo
     try:
         _run_in_fresh_kernel(lesson, executed, parameters)
     except papermill.PapermillExecutionError as error:
+        if error.ename == LessonSkipped.__name__:
+            raise LessonSkipped(error.evalue) from None
         raise KitError(
             f"{lesson.stem} failed in cell [{error.exec_count}] with {error.ename}: {error.evalue}\n"
             f"The partial notebook is {executed}."
@@ -165,8 +190,9 @@ def _check_parameters(settings: Mapping[str, str], lessons: Sequence[Path]) -> d
         key: overrides.pop(key) for key in ("preset", "out_dir", "data_dir") if key in settings
     }
     typed = convert(overrides)
-    preset, data_dir = parameters.get("preset", "lesson"), parameters.get("data_dir")
+    data_dir = parameters.get("data_dir")
     for path in lessons:
+        preset = parameters.get("preset", OWN_PRESETS.get(path.stem, "lesson"))
         Lesson(path.stem, preset=preset, seed=0, device=None, out_dir=None, data_dir=data_dir, overrides=typed).stream()
     parameters |= {key: typed.pop(key) for key in ("seed", "device") if key in typed}
     return parameters | ({"overrides": typed} if typed else {})

@@ -72,7 +72,7 @@ def print_progress(lesson: str) -> None:
     if left:
         print(f"Exercises passed: {len(names) - len(left)} of {len(names)}. Left to do: {', '.join(left)}.")
     else:
-        print(f"All {len(names)} exercises pass.")
+        print(f"All {len(names)} exercises pass." if len(names) > 1 else "No exercise is left.")
 
 
 def judge(exercise: Exercise, answer: Function) -> Verdict:

@@ -1,5 +1,6 @@
 """A notebook's parameters, applied to everything that it runs and draws."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,9 @@ from ..methods import Method, find_method
 from ..models import evaluating
 from ..online.base import strong_view
 from ..store.result import Result, summary_table
+from ..store.verdict import task_table, verdict, verdict_held_back
+from ..studies.features.drawing import draw_neighbours
+from ..studies.features.embedding import Embedding, locate
 from ..support.files import writable_folder, write_atomically
 from ..training.loop import build_learner
 from ..training.resolve import configure
@@ -24,6 +28,7 @@ from .checking import print_progress
 from .exercises.exercise import Function
 from .parameters import METHOD_KEYS, convert, injected
 from .pictures import as_png, show_picture, show_slider
+from .skipping import skipped_without_weights
 from .substitution import substituted
 
 # The method whose settings a lesson describes, where it is not C²ASR.
@@ -33,6 +38,7 @@ _SUBJECTS = {
     "06_dualnet": "dualnet",
     "07_reproduction": "finetune",
     "08_your_own_method": "finetune",
+    "09_adapt": "average",
 }
 
 
@@ -93,17 +99,24 @@ class Lesson:
     def run(self, method: Method, using: Sequence[Function] = (), **changes: Any) -> Result:
         """`c2asr_lib.run` with the lesson's parameters, except those that belong to another method.
 
+        A run that starts from a pretrained encoder prints its verdict, as `c2asr run` does.
+
         using: answers to exercises, which this run calls in place of the library's functions.
         """
         if using and changes.get("out"):
             raise KitError("A stored result would not say that it came from your functions. Leave out `out`.")
-        with substituted(using):
-            return run(method, self._preset, data_dir=self._data_dir, **self._changes_for(method) | changes)
+        with skipped_without_weights(self._name), verdict_held_back(), substituted(using):
+            result = run(method, self._preset, data_dir=self._data_dir, **self._changes_for(method) | changes)
+            sys.stderr.flush()  # or a notebook shows the end of the progress bar below what we print next
+        if verdict(result):
+            self.verdict(result)
+        return result
 
-    def untrained(self, method: Method, stream: Stream) -> Learner:
+    def untrained(self, method: Method, stream: Stream, **changes: Any) -> Learner:
         """The learner that `run` starts from."""
-        config = configure(method, self._preset, self._changes_for(method))
-        return build_learner(find_method(method), config, stream.spec)
+        config = configure(method, self._preset, self._changes_for(method) | changes)
+        with skipped_without_weights(self._name):
+            return build_learner(find_method(method), config, stream.spec)
 
     def features(self, learner: Learner, data: Batch) -> Tensor:
         """The features that kNN would score, on the CPU."""
@@ -117,9 +130,18 @@ class Lesson:
         else:
             print(summary_table(results))
 
+    def verdict(self, result: Result) -> None:
+        """Print each task's score beside the starting encoder's, and whether adapting helped."""
+        print(*filter(None, [task_table(result), verdict(result)]), sep="\n\n")
+
     def show(self, figure: Figure, name: str, description: str) -> None:
         """Display the figure with a description for screen readers, and save it if there is an `out_dir`."""
         show_picture(self._saved(as_png(figure), name), description)
+
+    def show_neighbours(self, embedding: Embedding, images: Sequence[str | Path]) -> None:
+        """Display each of the image files beside its nearest neighbours in what `c2asr_lib.embed` returned."""
+        nearest = {locate(image, embedding.root): embedding.neighbours(image) for image in images}
+        self.show(draw_neighbours(embedding, nearest), "neighbours", "Images beside their nearest neighbours")
 
     def slider(self, label: str, figures: Mapping[Any, Figure], name: str, description: str, still: Any) -> None:
         """Display a slider over the keys of `figures`. It starts at `still`, which is also what a page shows."""

@@ -13,6 +13,7 @@ from ..methods import METHODS, find_method, methods_with
 
 DECLARED = ("preset", "seed", "device", "out_dir", "data_dir", "overrides")
 OWN_PARAMETERS = {"07_reproduction": ("records",)}
+OWN_PRESETS = {"09_adapt": "adapt"}  # the others start at `lesson`
 METHOD_KEYS = {key for name in METHODS for key in find_method(name).Settings.model_fields}
 _KEYS = (Config.model_fields.keys() | METHOD_KEYS) - {"method", "preset", "settings"}
 

@@ -121,6 +121,12 @@ def test_a_skipped_browser_test_has_the_last_word(project, monkeypatch, capsys, 
     assert ("browser test was skipped" in ending and "install chromium chromium-driver" in ending) == skipped
 
 
+def test_the_kits_python_gets_hugging_faces_settings(monkeypatch):
+    monkeypatch.setattr(kit, "PYTHON", Path(sys.executable))
+    monkeypatch.setenv("HF_HUB_CACHE", "7")
+    assert kit.call("-c", "import os; raise SystemExit(int(os.environ['HF_HUB_CACHE']))") == 7
+
+
 def test_an_interrupt_while_umap_compiles_stops_the_command_and_keeps_the_install(project):
     project.failing = "Ctrl-C in UMAP"
     with pytest.raises(KeyboardInterrupt):

@@ -239,6 +239,7 @@ def test_a_passed_answer_takes_the_librarys_argument_names_and_gives_its_types()
         ),
         ("dualnet", {"setting": "task_aware"}, "cross_correlation look_ahead soft_label_loss"),
         ("der", {}, "reservoir_slots"),
+        ("average", {}, "blend"),
     ],
 )
 def test_passed_answers_train_in_place_of_the_librarys(method, settings, names, capsys):

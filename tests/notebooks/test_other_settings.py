@@ -16,6 +16,7 @@ from c2asr_lib.teach.exercises import exercises_of
 SHORTER = {
     "06_dualnet": {"epochs": 1, "train_per_class": 4},
     "08_your_own_method": {"epochs": 1, "train_per_class": 4, "valid_per_class": 2, "stop_after": 2},
+    "09_adapt": {"epochs": 1, "train_per_class": 4, "stop_after": 2},
 }
 TRAINING = [path for path in find_lessons([]) if path.stem != "07_reproduction"]
 

@@ -45,7 +45,7 @@ def test_a_lessons_exercises_are_the_catalogues_and_each_is_checked(lesson):
     places = [i for i, cell in enumerate(cells) if is_exercise(cell)]
     functions = [pkgutil.resolve_name(cells[i].metadata.synced) for i in places]
     assert functions == [exercise.solution for exercise in exercises_of(lesson)]
-    assert 2 <= len(places) <= 4 or lesson.startswith("07")  # which reads tables, and teaches no function
+    assert 1 <= len(places) <= 4 or lesson.startswith("07")  # which reads tables, and teaches no function
     for i, function in zip(places, functions, strict=True):
         assert cells[i + 1].source == f"{function.__name__} = teach.check({function.__name__})"
     if places:

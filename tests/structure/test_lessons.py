@@ -7,7 +7,7 @@ import nbformat
 import pytest
 
 from c2asr_lib.teach.batch_run import find_lessons
-from c2asr_lib.teach.parameters import OWN_PARAMETERS
+from c2asr_lib.teach.parameters import OWN_PARAMETERS, OWN_PRESETS
 from scripts.sync_lessons import sync
 
 LESSONS = find_lessons([])
@@ -38,7 +38,8 @@ def test_the_first_cell_holds_the_parameters(path):
     exec(first.source, {}, values)
     assert first.metadata.tags == ["parameters"]
     assert [values.pop(name) for name in OWN_PARAMETERS.get(path.stem, ())] == [None] * path.stem.startswith("07")
-    assert values == {"preset": "lesson", "seed": 0, "device": None, "out_dir": None, "data_dir": None, "overrides": {}}
+    assert values.pop("preset") == OWN_PRESETS.get(path.stem, "lesson")
+    assert values == {"seed": 0, "device": None, "out_dir": None, "data_dir": None, "overrides": {}}
 
 
 @each_lesson

@@ -1,11 +1,11 @@
 """The exercises, by the name of the function to write. Every expected value in this package was worked by hand."""
 
-from . import buffer, continuity, discriminator, dualnet, forgetting, objectives, own_method, stability
+from . import adapting, buffer, continuity, discriminator, dualnet, forgetting, objectives, own_method, stability
 from .exercise import Exercise
 
 EXERCISES: dict[str, Exercise] = {
     exercise.name: exercise
-    for lesson in (forgetting, objectives, discriminator, stability, buffer, continuity, dualnet, own_method)
+    for lesson in (forgetting, objectives, discriminator, stability, buffer, continuity, dualnet, own_method, adapting)
     for exercise in lesson.EXERCISES
 }
 
