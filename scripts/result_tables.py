@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from c2asr_lib import Result
@@ -19,6 +20,14 @@ SEEDS = {"lesson": range(10, 15), "laptop": range(10, 13)}
 def recorded() -> dict[tuple[str, int], Record]:
     records, _ = find_records(ROOT / "data" / "results")
     return {identity(record.config): record for record in records if record.result}
+
+
+def on_pacs(folder: str) -> list[list[Result]]:
+    """The seeds of each experiment at `adapt`, with the most accurate first. Finding them needs no images."""
+    experiments: dict[str, list[Result]] = {}
+    for record in find_records(ROOT / "data" / folder / "adapt")[0]:
+        experiments.setdefault(identity(record.config).experiment, []).extend(filter(None, [record.result]))
+    return sorted(experiments.values(), key=lambda runs: -fmean(run.accuracy or 0 for run in runs))
 
 
 @dataclass(frozen=True)

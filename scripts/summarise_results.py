@@ -17,7 +17,7 @@ from c2asr_lib.studies.transfer import read_target
 from c2asr_lib.support.files import write_atomically
 from c2asr_lib.training.loop import build_learner
 
-from .result_tables import ROOT, TABLES, TRANSFER
+from .result_tables import ROOT, TABLES, TRANSFER, on_pacs
 
 PAGES = (ROOT / "README.md", ROOT / "docs" / "results.md")
 COLUMNS = {
@@ -73,8 +73,32 @@ def transfer() -> list[list[str]]:
     return [["Measured", *TRANSFER, "Seeds"], *([label, *line.values()] for label, line in cells.items())]
 
 
+def adapting() -> list[list[str]]:
+    experiments = on_pacs("results")
+    first = experiments[0][0]
+    lines = [["Measured", *(f"`{name}`" for name in first.task_names), "Mean", "Gain", "Seeds"]]
+    for runs in experiments:
+        columns = [*zip(*(run.accuracy_matrix[-1] for run in runs), strict=True), [run.accuracy for run in runs]]
+        cells = map(mean_and_deviation, [*columns, [run.gain for run in runs]])
+        lines.append([f"`{runs[0].config.method}`", *cells, str(len(runs))])
+    for key, label in first.controls.items():  # which no seed changes
+        cells = map(mean_and_deviation, ([score] for score in (*first.task_baselines[key], first.baselines[key])))
+        lines.append([label, *cells, "–", "–"])
+    return lines
+
+
+def adapting_candidates() -> list[list[str]]:
+    keys = ("method", "lr", "batch_size", "earlier_share")
+    lines = [[*(f"`{key}`" for key in keys), "Gain on validation images", "Seeds"]]
+    for runs in on_pacs("tuning"):
+        values = (str(runs[0].config.flat().get(key, "–")) for key in keys)
+        lines.append([*values, mean_and_deviation([run.gain for run in runs]), str(len(runs))])
+    return lines
+
+
 def table(name: str) -> str:
-    heading, *lines = transfer() if name == "transfer" else scores(name)
+    special = {"transfer": transfer, "adapt": adapting, "adapt-candidates": adapting_candidates}
+    heading, *lines = special[name]() if name in special else scores(name)
     return "".join(f"| {' | '.join(line)} |\n" for line in [heading, ["---"] * len(heading), *lines])
 
 

@@ -3,12 +3,14 @@
 import re
 
 import pytest
+from weeks import write_week
 
 import c2asr_lib
 from c2asr_lib.store.identity import identity
 from c2asr_lib.store.scan import find_records
 from c2asr_lib.sweeps.grid import expand
 from c2asr_lib.sweeps.sweep_file import read_sweep
+from scripts import pacs
 from scripts import summarise_results as summary
 from scripts.result_tables import TABLES
 
@@ -20,11 +22,16 @@ def test_tables_match_the_recorded_runs(path):
     assert summary.with_current_tables(page) == page, "run: python -m scripts.summarise_results"
 
 
-@pytest.mark.parametrize(("folder", "sweeps"), [("results", "l*.yaml"), ("tuning", "tune-*.yaml")])
-def test_a_sweep_file_would_make_each_record_again(folder, sweeps):
+@pytest.mark.parametrize(("folder", "sweeps"), [("results", "[al]*.yaml"), ("tuning", "tune-*.yaml")])
+def test_a_sweep_file_would_make_each_record_again(folder, sweeps, tmp_path):
     """With today's presets. Reported runs use test images and fresh seeds; tuning runs never do."""
-    files = (summary.ROOT / "data" / "sweeps").glob(sweeps)
-    planned = {identity(run.config) for file in files for run in expand(read_sweep(str(file)))}
+    for domain in pacs.DOMAINS:
+        stand_in = write_week(tmp_path / pacs.NAME / domain)
+    planned = set()
+    for file in (summary.ROOT / "data" / "sweeps").glob(sweeps):
+        sweep = read_sweep(str(file))
+        sweep.set.update({"dataset": stand_in} if sweep.preset == "adapt" else {})
+        planned |= {identity(pacs.without_path(run.config)) for run in expand(sweep)}
     records, problems = find_records(summary.ROOT / "data" / folder)
     assert records
     assert problems == []
@@ -34,7 +41,8 @@ def test_a_sweep_file_would_make_each_record_again(folder, sweeps):
 
 
 def test_every_method_with_records_is_in_a_table():
-    recorded = {record.config.method for record in find_records(summary.ROOT / "data" / "results")[0]}
+    configs = [record.config for record in find_records(summary.ROOT / "data" / "results")[0]]
+    recorded = {config.method for config in configs if config.preset != "adapt"}  # whose table lists all its records
     assert {row.method for table in TABLES.values() for row in table} == recorded
 
 
