@@ -25,8 +25,10 @@ def blend(theta: Tensor, earlier: Tensor, earlier_share: float) -> Tensor:
 
 class Average(Learner):
     class Settings(Learner.Settings):
-        earlier_share: float = Field(0.35, ge=0, lt=1)  # α
+        earlier_share: float = Field(0.5, ge=0, lt=1)  # α
         average_with: Literal["start", "previous"] = "start"
+
+    tuned = {"adapt": {"simclr": {"lr": 0.0003}}}
 
     earlier: Tensor
 
@@ -36,7 +38,7 @@ class Average(Learner):
 
     @classmethod
     def grid(cls, config: Config) -> Grid:
-        return {"earlier_share": (0.2, 0.35, 0.5)}
+        return {"earlier_share": (0.35, 0.5, 0.65)}
 
     def __init__(self, config: Config, spec: Spec) -> None:
         super().__init__(config, spec)

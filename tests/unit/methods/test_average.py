@@ -37,7 +37,9 @@ def test_weights_and_statistics_are_blended_after_each_task(changes, expected):
     for t, trained in enumerate((8, 12)):
         fill(encoder.backbone, trained)
         learner.end_task(t, None)
-        assert {value for tensor in numbers_of(encoder.backbone) for value in tensor.flatten().tolist()} == {expected[t]}
+        assert {value for tensor in numbers_of(encoder.backbone) for value in tensor.flatten().tolist()} == {
+            expected[t]
+        }
     assert same_state(head, snapshot(encoder.projector))
 
 
