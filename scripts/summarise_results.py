@@ -1,4 +1,4 @@
-"""Remake figures/overview.png and the tables in README.md and docs/results.md from the runs in data/results and data/tuning.
+"""Remake figures/overview.png and the tables in README.md and docs/results.md from the recorded runs.
 
 python -m scripts.summarise_results
 """

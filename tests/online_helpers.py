@@ -38,7 +38,7 @@ def small_settings(method, **changes):
 
 
 # At `paper`, a throwaway learner is timed first. Its steps would show up among the calls that tests watch.
-without_estimate = patch("c2asr_lib.training.run.estimate_seconds", lambda *arguments: 0)
+without_estimate = patch("c2asr_lib.training.preparing.estimate_seconds", lambda *arguments: 0)
 
 
 @without_estimate

@@ -28,7 +28,7 @@ class Average(Learner):
         earlier_share: float = Field(0.5, ge=0, lt=1)  # α
         average_with: Literal["start", "previous"] = "start"
 
-    tuned = {"adapt": {"simclr": {"lr": 0.0003}}}
+    tuned = {"adapt": {"simclr": {"lr": 0.0003, "batch_size": 32}}}
 
     earlier: Tensor
 

@@ -18,7 +18,8 @@ from ..store.sidecars import DIVERGED_FILE, Divergence, Target
 from ..support.files import writable_folder
 from ..support.given import value_of
 from ..training.backbones import check_same_backbone, locate_backbone, with_starting_backbone
-from ..training.run import run, training_stream
+from ..training.preparing import training_stream
+from ..training.run import run
 from .tables import PlannedRun
 from .tables.plan import EMBEDDED
 from .transfer import evaluate, read_target

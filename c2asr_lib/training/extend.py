@@ -9,7 +9,7 @@ from typing import Any
 from torch import nn
 
 from ..config import KIT_BACKBONES, Config
-from ..errors import KitError, unknown
+from ..errors import KitError, notice, unknown
 from ..learner import Learner
 from ..methods import METHODS, Method, find_method
 from ..models import Imported
@@ -20,6 +20,7 @@ from ..store.identity import fingerprint, identity
 from ..store.result import FILE_NAME, Result
 from ..store.trunks import rebuild
 from ..support.given import Given
+from ..support.user_code import source_digest
 from .earlier_tasks import joined_stream
 from .resolve import configure_new_tasks, flattened
 from .run import Request, Watchers, carry_out
@@ -109,6 +110,9 @@ def _start(earlier: Result, kept: Checkpoint, module: nn.Module | None) -> str:
     if kept.starting_backbone is None:
         return name
     design = Design.parse(kept.starting_backbone["design"])
+    recorded = (earlier.backbone or {}).get("source_digest")
+    if design.trunk == "factory" and module is None and source_digest(design.backbone) != recorded:
+        notice(f"The file of {design.backbone} has changed since the run, and the extension uses it as it is now.")
     trunk = rebuild(design, kept.starting_backbone["weights"], module)
     return Given(name, trunk if isinstance(trunk, Imported) else Imported(trunk, design))
 

@@ -10,12 +10,11 @@ from typing import Any
 import torch
 
 from ..config import Config, full_path
-from ..data import UNLABELLED, Stream, load_stream
+from ..data import Stream, load_stream
 from ..errors import KitError, Paused, notice
 from ..evaluation.scorers import COLLAPSED_BELOW
 from ..learner import Learner
 from ..methods import Method, find_method
-from ..objectives import OBJECTIVES
 from ..store import folder as run_folder
 from ..store.checkpoint import Checkpoint, CheckpointWriter, parse_interval
 from ..store.encoder import encoder_of, load_encoder
@@ -25,12 +24,12 @@ from ..store.learner_state import Capture
 from ..store.result import ENCODER_FILE, FILE_NAME, Result
 from ..store.trunks import weights_of
 from ..store.verdict import is_warning, verdict
-from ..support.hardware import find_device
 from .backbones import check_same_backbone, describe_backbone, with_starting_backbone
 from .curves import Curves, erase_curves
 from .earlier_tasks import sources_of
 from .loop import Event, StepCounter, train
-from .progress import Progress, describe_duration, estimate_seconds
+from .preparing import give_notices, training_stream
+from .progress import Progress
 from .resolve import build_config, configure, flattened
 
 
@@ -117,7 +116,7 @@ def _prepare(request: Request) -> tuple[Request, Stream, dict[str, Any]]:
 
 def _train(request: Request, stream: Stream, environment: dict[str, Any], writer: CheckpointWriter | None) -> Result:
     learner, config, watchers = request.learner, request.config, request.watchers
-    _give_notices(learner, config, stream)
+    give_notices(learner, config, stream)
     if writer and not writer.start.loop_state.seconds:  # nothing has been trained in this folder
         erase_curves(writer.folder)
     curves = Curves(writer.folder, StepCounter(config, stream)) if writer and watchers.tensorboard else None
@@ -170,19 +169,6 @@ def _with_warning(result: Result) -> Result:
     return result
 
 
-def training_stream(learner: type[Learner], config: Config, stream: Stream) -> Stream:
-    """The stream with its tasks pooled or its labels withheld, where the run asks for that."""
-    bare = [str(t + 1) for t, task in enumerate(stream.tasks) if task.labelled is not None]
-    if bare and "labels" in OBJECTIVES[config.objective].provides:
-        raise KitError(
-            f"The objective {config.objective} needs a label for every training image, and task {bare[0]} has "
-            "images without one. Label them, or choose a self-supervised method and objective."
-        )
-    if learner.pools_tasks:
-        stream = stream.joined()
-    return _withhold_labels(stream, config) if config.labelled_fraction < 1 else stream
-
-
 def _with_images_gone(folder: Path, method: Method, preset: str, changes: Mapping[str, Any]) -> Config | None:
     """The run asked for, if the folder has a finished one of the user's own images, and those are no longer there.
 
@@ -220,36 +206,3 @@ def _finished_run(folder: Path, request: Request) -> Result:
     except KitError as error:  # the scores are still good
         notice(str(error))
         return stored
-
-
-def _withhold_labels(stream: Stream, config: Config) -> Stream:
-    stream = stream.withhold_labels(config)
-    if len(_unlabelled_tasks(stream)) == len(stream.stages):
-        raise KitError(f"labelled_fraction={config.labelled_fraction} leaves no batch with labels. Raise it.")
-    return stream
-
-
-def _unlabelled_tasks(stream: Stream) -> list[str]:
-    return [str(t + 1) for t, stage in enumerate(stream.stages) if (stage.labels == UNLABELLED).all()]
-
-
-def _give_notices(learner: type[Learner], config: Config, stream: Stream) -> None:
-    if config.labelled_fraction < 1 and (bare := _unlabelled_tasks(stream)):
-        notice(f"At labelled_fraction={config.labelled_fraction}, no batch of task {' or '.join(bare)} has labels.")
-    for note in stream.notes:
-        notice(note)
-    if config.preset == "paper" and find_device(config.device).type == "cpu":
-        duration = describe_duration(estimate_seconds(learner, config, stream))
-        notice(f"Estimated training time on this CPU: about {duration}. The `laptop` preset is made for CPUs.")
-    if (smallest := min(map(len, stream.stages[stream.learned :]))) < config.batch_size:
-        notice(f"A task has only {smallest} images, so its batches are smaller than batch_size={config.batch_size}.")
-    if not (scored := [task for task in stream.tasks if task.is_scored]):
-        return
-    if config.setting == "task_aware":
-        bank, fewest = "A task", min(len(task.bank) for task in scored)
-    else:  # every task seen so far votes; beside a classifier, kNN only scores the whole stream
-        voters = scored[:1] if config.scorer == "knn" and len(stream.stages) > 1 else scored
-        bank = "The stream" if len(voters) == len(scored) else "The first task"
-        fewest = sum(len(task.bank) for task in voters)
-    if fewest < config.knn_k:
-        notice(f"{bank} has only {fewest} images, so kNN uses k={fewest} there, not knn_k={config.knn_k}.")

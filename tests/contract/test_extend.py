@@ -77,6 +77,13 @@ def test_an_old_task_is_scored_only_while_it_is_exactly_as_it_was(home):
     assert extend(home).accuracy_matrix[-1] == [None, *whole.accuracy_matrix[-1][1:]]
 
 
+def test_an_edit_to_the_factory_is_mentioned(home, caplog):
+    run("finetune", home, "old")
+    (home / "network.py").write_text((home / "network.py").read_text().replace("ReLU", "GELU"))
+    extend(home)
+    assert "has changed since the run" in caplog.text
+
+
 def test_an_extension_can_be_extended_from_the_same_growing_folder(home):
     whole = run("c2asr", home, "all", out=home / "whole")
     run("c2asr", home, "all", task_order="week1", out=home / "1")
