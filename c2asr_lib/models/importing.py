@@ -125,6 +125,7 @@ def _starting(network: nn.Module, config: Config, must_reset: bool) -> nn.Module
 
 
 def _reset(network: nn.Module, config: Config) -> None:
+    reseed(CPU, config.seed, "reset")  # a factory may have set a seed of its own
     for name, layer in network.named_modules():
         if callable(reset := getattr(layer, "reset_parameters", None)):
             reset()

@@ -18,7 +18,7 @@ from ..learner import Learner
 from ..models import Backbone, Column, FastSlow, Imported, Trunk, evaluating
 from ..models.design import Design
 from ..support.files import as_path, write_atomically
-from ..support.hardware import private_randomness
+from ..support.hardware import generator, private_randomness
 from .formats import FileFormat, read_tensors
 from .migrations import migrate_encoder
 from .pictures import Picture, decode_pictures, decoded_side
@@ -105,7 +105,7 @@ class ImageEncoder(nn.Module):
         if self.design.trunk not in ("factory", "module"):
             return None
         side = self.design.image_size
-        example = self.mean.new_zeros(2, self.design.channels, side, side)
+        example = torch.randn(3, self.design.channels, side, side, generator=generator("record")).to(self.mean)
         try:
             recording = self.trunk.recording if isinstance(self.trunk, RecordedGraph) else record(self.trunk, example)
         except Exception as error:  # the weights must be saved whatever the network's code does

@@ -40,11 +40,20 @@ class RecordedGraph(nn.Module):
         return self
 
 
-def record(network: nn.Module, example: Tensor) -> bytes:
-    """A torch.export program that takes any number of images like those of `example`, of which there must be two."""
-    program = torch.export.export(network, (example,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))
-    stored = io.BytesIO()
-    torch.export.save(program, stored)
+def record(network: nn.Module, images: Tensor) -> bytes:
+    """A torch.export program that takes any number of images like these three.
+
+    It is loaded again and tried, because a network's code can fix the number of images without an error.
+    """
+    stored, any_number = io.BytesIO(), ({0: torch.export.Dim.DYNAMIC},)
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        program = torch.export.export(network, (torch.zeros_like(images[:2]),), dynamic_shapes=any_number)
+        torch.export.save(program, stored)
+        loaded = torch.export.load(io.BytesIO(stored.getvalue())).module()
+        for sample in (images[:1], images):
+            expected = network(sample)
+            if not (loaded(sample) - expected).norm() <= 1e-3 * expected.norm():
+                raise KitError("What torch.export recorded does not give the network's features.")
     return stored.getvalue()
 
 

@@ -1,12 +1,10 @@
 """A run's encoder as files that load without the kit. docs/features.md describes them."""
 
 import hashlib
-import io
 import json
 import os
 import shutil
 import uuid
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -101,17 +99,8 @@ def _timm_config(encoder: ImageEncoder) -> dict[str, Any]:
 
 
 def _program(encoder: ImageEncoder) -> bytes:
-    """It is loaded again and tried, because a network's code can fix the number of images without an error."""
     side = decoded_side(encoder.design)
-    images = torch.randint(256, (3, 3, side, side), dtype=torch.uint8, generator=generator("export"))
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        program = record(encoder, torch.zeros_like(images[:2]))
-        loaded = torch.export.load(io.BytesIO(program)).module()
-        for sample in (images[:1], images):
-            expected = encoder(sample)
-            if not (loaded(sample) - expected).norm() <= 1e-3 * expected.norm():
-                raise KitError("What torch.export recorded does not give the network's features.")
-    return program
+    return record(encoder, torch.randint(256, (3, 3, side, side), dtype=torch.uint8, generator=generator("export")))
 
 
 def _earlier_export(folder: Path) -> list[Path]:

@@ -85,7 +85,7 @@ def test_fused_adamw_on_channels_last_weights_matches_the_plain_optimiser():
     fast, plain = (torch.manual_seed(0) and Backbone(Shape("convnet", 1, 4)) for _ in range(2))
     reference = torch.optim.AdamW(plain.parameters(), config.lr, weight_decay=config.weight_decay, foreach=False)
     images = torch.randn(8, 1, 12, 12)
-    for network, optimizer in ((fast, build_optimizer(fast.parameters(), config)), (plain, reference)):
+    for network, optimizer in ((fast, build_optimizer(fast, config)), (plain, reference)):
         for _ in range(2):
             optimizer.zero_grad()
             network(images).square().sum().backward()

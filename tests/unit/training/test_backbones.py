@@ -155,10 +155,15 @@ def test_a_factorys_encoder_loads_without_its_file_and_normalises_as_it_asked(tm
     assert result.backbone["features"] == 5
 
 
-def test_a_network_that_cannot_be_recorded_still_has_its_weights_saved(tmp_path, images, caplog):
+@pytest.mark.parametrize(
+    "keeps_sign",
+    [lambda pixels: pixels.sum() > -1e9, lambda pixels: not torch.compiler.is_exporting()],
+    ids=["recording fails", "the recording is wrong"],
+)
+def test_a_network_that_cannot_be_recorded_still_has_its_weights_saved(keeps_sign, tmp_path, images, caplog):
     class Branching(nn.Conv2d):
         def forward(self, pixels):
-            return super().forward(pixels if pixels.sum() > -1e9 else -pixels)
+            return super().forward(pixels if keeps_sign(pixels) else -pixels)
 
     result = run(backbone=Branching(3, 4, 3), out=tmp_path)
     assert "Its weights are saved, but loading them will need its code" in caplog.text
