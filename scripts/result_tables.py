@@ -23,11 +23,14 @@ def recorded() -> dict[tuple[str, int], Record]:
 
 
 def on_pacs(folder: str) -> list[list[Result]]:
-    """The seeds of each experiment at `adapt`, with the most accurate first. Finding them needs no images."""
+    """The seeds of each experiment at `adapt`, with those that have most seeds first, and then the most accurate.
+
+    Finding them needs no images.
+    """
     experiments: dict[str, list[Result]] = {}
     for record in find_records(ROOT / "data" / folder / "adapt")[0]:
         experiments.setdefault(identity(record.config).experiment, []).extend(filter(None, [record.result]))
-    return sorted(experiments.values(), key=lambda runs: -fmean(run.accuracy or 0 for run in runs))
+    return sorted(experiments.values(), key=lambda runs: (-len(runs), -fmean(run.accuracy or 0 for run in runs)))
 
 
 @dataclass(frozen=True)

@@ -3,5 +3,5 @@ preset: adapt
 threads: 1
 set: {scenario: domain, task_order: "photo,art_painting,cartoon,sketch", extendable: false}
 grid:
-  - {method: average, seed: [10, 11, 12, 13, 14]}
-  - {method: [finetune, rehearsal, c2asr], seed: 10}
+  - {method: [average, finetune], seed: [10, 11, 12, 13, 14]}
+  - {method: [rehearsal, c2asr], seed: 10}

@@ -50,6 +50,8 @@ def test_a_stream_has_as_many_tasks_as_its_dataset(benchmarks, tmp_path):
 @pytest.mark.parametrize(("dataset", "tasks"), [("digits_fashion", 4), ("cifar10", 5)])
 def test_every_preset_on_small_images(method, preset, dataset, tasks, tmp_path, small_cifar):
     shrunk = {"train_per_class": 2, "test_per_class": 1, "stop_after": 2, "epochs": 1}
+    if preset == "adapt" and method in ("dualnet", "ctn"):  # which refuse its imported backbone
+        shrunk |= {"backbone": "convnet", "width": 4}
     if method == "dualnet":
         shrunk |= {"slow_rounds": 1, "slow_steps": 1}
     if dataset == "cifar10":
