@@ -21,6 +21,7 @@ _CLASSES = {
     "agem": "c2asr_lib.methods.agem:AGEM",
     "gss": "c2asr_lib.methods.gss:GSS",
     "der": "c2asr_lib.methods.der:DER",
+    "recalibration": "c2asr_lib.methods.recalibration:Recalibration",
     "rehearsal": "c2asr_lib.methods.rehearsal:Rehearsal",
     "average": "c2asr_lib.methods.average:Average",
     "lump": "c2asr_lib.methods.lump:LUMP",

@@ -44,6 +44,21 @@ def rehearsing(network: nn.Module) -> Iterator[None]:
                 buffer.copy_(value)
 
 
+@contextmanager
+def measuring_statistics(network: nn.Module) -> Iterator[None]:
+    """BatchNorm forgets its statistics, and takes their plain average over the batches that pass in this block."""
+    momenta = {norm: norm.momentum for norm in _batch_norms(network)}
+    with evaluating(network):
+        try:
+            for norm in momenta:
+                norm.train().reset_running_stats()
+                norm.momentum = None
+            yield
+        finally:
+            for norm, momentum in momenta.items():
+                norm.momentum = momentum
+
+
 class Frozen(nn.Module):
     """A copy of a network that gets no gradients, and stays in evaluation mode when its owner trains.
 

@@ -14,6 +14,7 @@ SMALL |= {"displacement": 0, "moco_queue": 10, "progress": False}
 OWN = {"c2asr": {"stability_views": 1}, "gss": {"comparisons": 1}, "dualnet": {"slow_rounds": 1}}
 NEEDS_LEVELS = ("pnn", "ctn", "dualnet")
 ACCEPTS_ANY = [name for name in METHODS if name not in NEEDS_LEVELS]
+KEEPS_STATISTICS = [name for name in ACCEPTS_ANY if name != "recalibration"]
 SELF_SUPERVISED = [name for name in ACCEPTS_ANY if "labels" not in find_method(name).needs]
 
 
@@ -37,7 +38,7 @@ def run(name, **changes):
 
 
 @pytest.mark.parametrize(
-    ("name", "objective"), [*((name, None) for name in ACCEPTS_ANY), ("cassle", "byol"), ("c2asr", "moco")]
+    ("name", "objective"), [*((name, None) for name in KEEPS_STATISTICS), ("cassle", "byol"), ("c2asr", "moco")]
 )
 def test_what_is_frozen_stays_as_it_came_and_the_rest_learns(name, objective):
     network = Network()

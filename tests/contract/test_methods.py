@@ -42,7 +42,8 @@ class Rehearse(cl.Learner):
 # These tables are written out, so that they check what the classes declare and do not mirror it.
 TWO_VIEWS, LABELS = ("simsiam", "byol", "moco", "simclr", "barlow", "vicreg"), ("supervised",)
 KNOWN = {
-    **dict.fromkeys(("finetune", "multitask", "si", "der", "pnn", "rehearsal", "Rehearse"), TWO_VIEWS + LABELS),
+    **dict.fromkeys(("finetune", "multitask", "si", "der", "pnn", "Rehearse"), TWO_VIEWS + LABELS),
+    **dict.fromkeys(("rehearsal", "recalibration"), TWO_VIEWS + LABELS),
     **dict.fromkeys(("c2asr", "lump", "cassle", "pfr", "pnr", "edsr", "cromo"), TWO_VIEWS),
     "osiris": ("simclr",),
     **dict.fromkeys(("agem", "gss", "dualnet", "er", "derpp", "ctn", "offline"), LABELS),
@@ -60,7 +61,7 @@ FREEZES = ("c2asr", "cassle", "pnn", "pfr", "pnr", "osiris", "edsr", "cromo")
 # The smallest memory that holds anything: one image, or one for each task (and for each of CTN's two rings).
 LEAST_MEMORY = {
     **dict.fromkeys(("lump", "der", "gss", "osiris", "Rehearse"), 1),
-    **dict.fromkeys(("c2asr", "rehearsal", "edsr", "cromo", "agem", "dualnet", "er", "derpp"), 3),
+    **dict.fromkeys(("c2asr", "rehearsal", "recalibration", "edsr", "cromo", "agem", "dualnet", "er", "derpp"), 3),
     "ctn": 6,
 }
 UPDATES_PER_BATCH = {"dualnet": 2, "er": 2, "derpp": 2, "ctn": 4}
@@ -85,7 +86,7 @@ SOME = [
     *((name, "simsiam") for name in ("c2asr", "der", "multitask", "edsr")),
     *((name, "byol") for name in ("pnn", "lump", "finetune", "cromo")),
     *((name, "moco") for name in ("c2asr", "cassle", "Rehearse", "pnr")),
-    *((name, "simclr") for name in ("rehearsal", "cassle", "osiris")),
+    *((name, "simclr") for name in ("rehearsal", "recalibration", "cassle", "osiris")),
     *((name, "barlow") for name in ("cassle", "si")),
     ("pfr", "vicreg"),
 ]
@@ -303,7 +304,7 @@ def test_awkward_batches_train_with_the_least_memory(name, objective, batch_size
 
 @pytest.mark.parametrize("name", LEAST_MEMORY)
 def test_no_memory_at_all_trains_or_is_refused_with_the_least_size(name):
-    if name in ("c2asr", "rehearsal", "osiris", "edsr", "cromo", "agem", "ctn"):
+    if name in ("c2asr", "rehearsal", "recalibration", "osiris", "edsr", "cromo", "agem", "ctn"):
         with pytest.raises(cl.KitError, match=f"memory_size=0 .* at least {LEAST_MEMORY[name]}"):
             run(name, ACCEPTS[name][0], memory_size=0)
     else:

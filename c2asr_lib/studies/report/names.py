@@ -6,7 +6,7 @@ DISPLAY_NAMES = {
     **{"rehearsal": "Rehearsal", "average": "Weight averaging", "lump": "LUMP", "cassle": "CaSSLe", "c2asr": "C²ASR"},
     **{"pfr": "PFR", "pnr": "PNR", "osiris": "Osiris", "edsr": "EDSR", "cromo": "CroMo-Mixup"},
     **{"er": "ER", "derpp": "DER++", "ctn": "CTN", "dualnet": "DualNet"},
-    **{"multitask": "Multitask", "offline": "Offline"},
+    **{"multitask": "Multitask", "offline": "Offline", "recalibration": "BatchNorm recalibration"},
     # Objectives
     **{"simsiam": "SimSiam", "byol": "BYOL", "moco": "MoCo", "simclr": "SimCLR", "barlow": "Barlow Twins"},
     **{"vicreg": "VICReg"},
