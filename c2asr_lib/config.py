@@ -423,5 +423,17 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 
+PRESETS["retention"] = PRESETS["laptop"] | {
+    "objective": "simclr",
+    "width": 16,
+    "valid_per_class": 1000,
+    "batch_size": 200,
+    "lr": 0.01,
+    "lr_schedule": "cosine",
+    "weight_decay": 0.9,
+}
+# The `retention` preset's order of CIFAR-10. Its last tasks have no animals to remind the encoder of its first ones.
+ANIMALS_FIRST = "bird, cat; deer, dog; frog, horse; airplane, automobile; ship, truck"
+
 # The `lesson` preset's rate is too high for the objectives with a trailing target.
 LESSON_RATES = {"byol": 0.001, "moco": 0.003}

@@ -16,7 +16,8 @@ DATASET_HELP = (
     "or the path of your own folder of class folders or CSV file"
 )
 PRESET_HELP = (
-    "lesson (the default, and the quickest), laptop (larger, but still for a CPU), paper (for CUDA), "
+    "lesson (the default, and the quickest), laptop (larger, but still for a CPU), "
+    "retention (for a CPU, to compare methods at equal compute), paper (for CUDA), "
     "or adapt (a pretrained encoder, for your own images)"
 )
 DEVICE_HELP = "auto, cpu, cuda, cuda:N or mps"

@@ -46,8 +46,8 @@ class OnlineLearner(Learner):
         preset |= {"optimizer": "sgd", "lr": 0.03, "momentum": 0.0, "weight_decay": 0.0}
         if config.preset == "adapt":  # the usual rate would wreck pretrained weights
             preset |= {"lr": 0.001, "head_lr": 0.03}
-        if config.preset == "laptop":
-            preset |= {"image_size": 32, "crop_min_area": 0.2, "width": 20}
+        if config.preset in ("laptop", "retention"):
+            preset |= {"image_size": 32, "crop_min_area": 0.2, "width": 20, "lr_schedule": "constant"}
         if config.preset == "paper":
             preset |= {"dataset": "miniimagenet", "backbone": "resnet18_pooled"}
         return preset

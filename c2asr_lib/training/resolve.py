@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..config import CODE_DIGESTS, KIT_BACKBONES, LESSON_RATES, PRESETS, Config
+from ..config import ANIMALS_FIRST, CODE_DIGESTS, KIT_BACKBONES, LESSON_RATES, PRESETS, Config
 from ..data import as_dataset, default_scenario, find_dataset, locate_dataset, split_classes, usual_hold_out
 from ..errors import KitError, look_up, unknown
 from ..learner import Learner
@@ -147,6 +147,9 @@ def _fit_preset(preset: Values, config: Config) -> dict[str, Any]:
         defaults |= {"batch_size": 256, "lr": 0.03}
     if config.preset == "lesson" and config.objective in LESSON_RATES:
         defaults["lr"] = LESSON_RATES[config.objective]
+    is_usual_split = config.tasks in (None, dataset.tasks) and config.class_order_seed is None
+    if (config.preset, config.dataset, config.scenario) == ("retention", "cifar10", "class") and is_usual_split:
+        defaults["task_groups"] = ANIMALS_FIRST
     return defaults
 
 

@@ -111,7 +111,7 @@ def _dualnet_3() -> Iterator[PaperRow]:
     for (network, both_losses, augment), cell in published.DUALNET_3_OFFLINE.items():
         fixed = _online(network=network, self_supervised=both_losses, augment=augment)
         # `lesson` keeps its own, larger number of epochs, without which offline training is no ceiling there.
-        usual = {preset: {"epochs": 5} for preset in ("laptop", "paper")}
+        usual = {preset: {"epochs": 5} for preset in ("laptop", "retention", "paper")}
         yield PaperRow("offline", "miniimagenet", fixed, _figures(["accuracy"], [cell]), usual)
 
 
