@@ -23,6 +23,8 @@ NAMES = {
     **{"pnn": "PNN", "si": "SI", "der": "DER", "er": "ER", "derpp": "DER++", "ctn": "CTN", "dualnet": "DualNet"},
 }
 
+_FAMILIES = {"ablation": "main", "frozen": "stability"}
+_FROZEN = {"ResNet-18": "timm:resnet18.a1_in1k", "DINOv2": "timm:vit_small_patch14_dinov2.lvd142m"}
 _RIVALS = ("finetune", "lump", "cassle")
 _OBJECTIVES = {"moco": "MoCo", "byol": "BYOL", "simsiam": "SimSiam", "barlow": "Barlow Twins"}
 _SETTINGS = {"task_aware": "task-aware", "task_free": "task-free"}
@@ -52,13 +54,26 @@ class Arm:
 
 
 @dataclass(frozen=True)
+class FrozenEncoder:
+    """The runs that train only a discriminator, on this pretrained backbone."""
+
+    backbone: str
+    method: str = "c2asr_lib.studies.frozen_stability:FrozenStability"
+
+
+@dataclass(frozen=True)
 class Claim:
     topic: str
     text: str
     metric: str
-    more: Arm
+    more: Arm | FrozenEncoder
     less: Arm | None  # None stands for zero
     preset: str  # at which the kit's own records test it
+
+    @property
+    def family(self) -> str:
+        """The claims that answer one question, and whose intervals are corrected together."""
+        return _FAMILIES.get(self.topic, self.topic)
 
 
 def _c2asr_claims() -> Iterator[Claim]:
@@ -88,6 +103,9 @@ def _c2asr_claims() -> Iterator[Claim]:
 
     for metric in ("rho_centrality", "rho_contrast", "rho_plain_border"):
         yield Claim("stability", f"Stability rises with {METRICS[metric]}", metric, c2asr, None, "laptop")
+    for name, backbone in _FROZEN.items():
+        text = f"With {name}, stability rises with centrality"
+        yield Claim("frozen", text, "rho_centrality", FrozenEncoder(backbone), None, "adapt")
 
     for objective, name in _OBJECTIVES.items():
         for rival in _RIVALS:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from ..errors import unknown
-from ..evaluation.intervals import paired_interval
+from ..evaluation.intervals import corrected_interval
 from ..studies.report.escaping import markdown_text
 from ..studies.report.groups import Group, name_value
 from ..studies.tables import PaperRow, config_of
 from ..support.private_paths import last_part
-from .catalogue import Claim
+from .catalogue import Arm, Claim
 
 _SCALE = {
     "dataset": "Dataset",
@@ -33,6 +33,7 @@ class Finding:
     more: Sequence[float] = ()  # by seed, of the arm that the claim puts higher
     less: Sequence[float] = ()
     verdict: str = "no records"
+    comparisons: int = 1  # the tests in its family, for which its interval is corrected
 
     @property
     def differences(self) -> list[float]:
@@ -41,7 +42,7 @@ class Finding:
     @property
     def rows(self) -> list[PaperRow]:
         dataset = self.groups[0].config.dataset if self.groups else ""
-        return [arm.row(dataset) for arm in (self.claim.more, self.claim.less) if arm]
+        return [arm.row(dataset) for arm in (self.claim.more, self.claim.less) if isinstance(arm, Arm)]
 
     @property
     def quoted(self) -> float | None:
@@ -73,12 +74,16 @@ class Findings:
         """For each claim that has records, its difference on each seed."""
         return {self._label(finding): finding.differences for finding in self if finding.groups}
 
+    def comparisons(self) -> dict[str, int]:
+        """For each claim that has records, the number of tests that its interval is corrected for."""
+        return {self._label(finding): finding.comparisons for finding in self if finding.groups}
+
     def quoted(self) -> dict[str, float]:
         return {self._label(finding): finding.quoted for finding in self if finding.quoted is not None}
 
     def scale(self) -> str:
         """A Markdown table of how the runs differ in size from the paper's."""
-        tested = [finding for finding in self if finding.groups]
+        tested = [finding for finding in self if finding.groups and finding.rows]
         if not tested:
             return "No records."
         ours = [group.config for finding in tested for group in finding.groups]
@@ -91,18 +96,18 @@ class Findings:
         return _table(lines)
 
     def __str__(self) -> str:
-        lines = [["Claim", "Quoted", "Measured", "95% interval", "Seeds", "Verdict"]]
+        lines = [["Claim", "Quoted", "Measured", "Corrected interval", "Seeds", "Tests", "Verdict"]]
         for finding in self:
             digits = 2 if finding.claim.metric.startswith("rho_") else 1
             measured, interval = (fmean(finding.differences) if finding.groups else None), "–"
             if len(finding.more) > 1:
-                interval = " to ".join(_signed(end, digits) for end in paired_interval(finding.more, finding.less))
+                ends = corrected_interval(finding.more, finding.less, finding.comparisons)
+                interval = " to ".join(_signed(end, digits) for end in ends)
             flags = dict.fromkeys(flag for group in finding.groups for flag in group.flags)
             seeds = "; ".join([str(len(finding.more)), *flags])
-            label = markdown_text(self._label(finding))
-            lines.append(
-                [label, _signed(finding.quoted, 1), _signed(measured, digits), interval, seeds, finding.verdict]
-            )
+            label, tests = markdown_text(self._label(finding)), str(finding.comparisons) if finding.groups else "–"
+            gaps = [_signed(finding.quoted, 1), _signed(measured, digits), interval]
+            lines.append([label, *gaps, seeds, tests, finding.verdict])
         return _table(lines)
 
     __repr__ = _repr_markdown_ = __str__

@@ -1,23 +1,24 @@
 """From a folder of runs to a verdict on each claim."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from ..config import PRESETS
 from ..errors import KitError, look_up, notice
-from ..evaluation.intervals import paired_interval
+from ..evaluation.intervals import corrected_interval
 from ..store.scan import find_records
 from ..studies.report.groups import group_runs
 from ..support.files import bundled
 from .catalogue import CLAIMS, Claim
 from .findings import Finding, Findings
-from .matching import ArmRuns, comparisons, shared_seeds
+from .matching import ArmRuns, matching_runs, shared_seeds
 
 
-def verdict(more: Sequence[float], less: Sequence[float]) -> str:
+def verdict(more: Sequence[float], less: Sequence[float], comparisons: int = 1) -> str:
     """Does `more` exceed `less`? Entry i of each comes from the same seed."""
     if len(more) >= 3:
-        low, high = paired_interval(more, less)
+        low, high = corrected_interval(more, less, comparisons)
         if low > 0:
             return "holds"
         if high <= 0:
@@ -43,16 +44,19 @@ def judge(folder: str | Path | None = None, presets: Sequence[str] | None = None
         notice(message)
     if not any(group.finished for group in groups):
         raise KitError(f"There is no finished run below {root}. Give the --out of a table or a sweep.")
+    tests = [(claim, matching_runs(claim, groups)) for claim in CLAIMS]
+    sizes = Counter(claim.family for claim, pairs in tests for _ in pairs)
     found = []
-    for claim in CLAIMS:
-        found += [_finding(claim, pair) for pair in comparisons(claim, groups)] or [Finding(claim)]
+    for claim, pairs in tests:
+        found += [_finding(claim, pair, sizes[claim.family]) for pair in pairs] or [Finding(claim)]
     return Findings(found)
 
 
-def _finding(claim: Claim, pair: Sequence[ArmRuns]) -> Finding:
+def _finding(claim: Claim, pair: Sequence[ArmRuns], comparisons: int) -> Finding:
     seeds = shared_seeds(pair)
     more = [pair[0].values[seed] for seed in seeds]
     less = [pair[1].values[seed] if claim.less else 0.0 for seed in seeds]
     # The seeds that survive a divergence are no fair sample, so they give no verdict.
     diverged = any("diverged" in arm.group.gaps.values() for arm in pair)
-    return Finding(claim, [arm.group for arm in pair], more, less, verdict([], []) if diverged else verdict(more, less))
+    found = verdict([], []) if diverged else verdict(more, less, comparisons)
+    return Finding(claim, [arm.group for arm in pair], more, less, found, comparisons)

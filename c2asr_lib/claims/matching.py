@@ -12,7 +12,7 @@ from ..store.usage import used_protocol, without_unused
 from ..studies.report.groups import Group
 from ..studies.report.quotes import is_papers_problem
 from ..studies.tables import config_of
-from .catalogue import Arm, Claim
+from .catalogue import Arm, Claim, FrozenEncoder
 
 _KIND = ("objective", "scorer", "setting", "labelled_fraction", "evaluate_on", "variant")
 _SHARED = ("preset", "epochs", "precision")
@@ -24,12 +24,12 @@ class ArmRuns(NamedTuple):
     departures: int  # from its preset's settings
 
 
-def comparisons(claim: Claim, groups: Sequence[Group]) -> list[tuple[ArmRuns, ...]]:
+def matching_runs(claim: Claim, groups: Sequence[Group]) -> list[tuple[ArmRuns, ...]]:
     """For each dataset, the runs of each arm. `paper` runs come before all others, and the claim's preset next."""
     arms = [arm for arm in (claim.more, claim.less) if arm]
     pairs = [pair for pair in product(*(_candidates(arm, claim.metric, groups) for arm in arms)) if _compare(pair)]
     presets = {pair[0].group.config.preset for pair in pairs}
-    preset = next((name for name in ("paper", claim.preset, "laptop", "lesson") if name in presets), None)
+    preset = next((name for name in ("paper", claim.preset, "retention", "laptop", "lesson") if name in presets), None)
     chosen: dict[str, tuple[ArmRuns, ...]] = {}
     for pair in sorted(pairs, key=lambda pair: (sum(arm.departures for arm in pair), -len(shared_seeds(pair)))):
         if (config := pair[0].group.config).preset == preset:
@@ -47,17 +47,24 @@ def _compare(pair: Sequence[ArmRuns]) -> bool:
     return alike and used_protocol(first.config) == used_protocol(last.config) and bool(shared_seeds(pair))
 
 
-def _candidates(arm: Arm, metric: str, groups: Sequence[Group]) -> list[ArmRuns]:
+def _candidates(arm: Arm | FrozenEncoder, metric: str, groups: Sequence[Group]) -> list[ArmRuns]:
     found = []
     for group in groups:
-        if group.config.method == arm.method and (usual := _usual(arm, group.config)):
+        if group.config.method == arm.method and (departures := _departures(arm, group)) is not None:
             values = {seed: _read(record, metric) for seed, record in group.finished.items()}
-            actual, wanted = group.settings, usual.flat()
-            departures = sum(
-                actual.get(key, value) != value for key, value in wanted.items() if key not in ("seed", "device")
-            )
             found.append(ArmRuns(group, {s: value for s, value in values.items() if value is not None}, departures))
     return found
+
+
+def _departures(arm: Arm | FrozenEncoder, group: Group) -> int | None:
+    """How many of the group's settings are not the arm's usual ones, or None if it cannot stand for the arm."""
+    config = group.config
+    if isinstance(arm, FrozenEncoder):
+        return 0 if (config.backbone, config.pretrained, config.evaluate_on) == (arm.backbone, True, "test") else None
+    if (usual := _usual(arm, config)) is None:
+        return None
+    wanted = {key: value for key, value in usual.flat().items() if key not in ("seed", "device")}
+    return sum(group.settings.get(key, value) != value for key, value in wanted.items())
 
 
 def _usual(arm: Arm, config: Config) -> Config | None:

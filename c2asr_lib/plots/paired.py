@@ -5,20 +5,28 @@ from statistics import fmean
 
 from matplotlib.figure import Figure
 
-from ..evaluation.intervals import paired_interval
+from ..evaluation.intervals import corrected_interval
 from .style import literal, panels, series
 
 
 def intervals(
-    differences: Mapping[str, Sequence[float]], xlabel: str, quoted: Mapping[str, float] | None = None
+    differences: Mapping[str, Sequence[float]],
+    xlabel: str,
+    quoted: Mapping[str, float] | None = None,
+    comparisons: Mapping[str, int] | None = None,
 ) -> Figure:
-    """A row for each name: its difference on each seed, their mean with its 95% interval, and any quoted figure."""
+    """A row for each name: its difference on each seed, their mean with its 95% interval, and any quoted figure.
+
+    comparisons: for each name, the number of tests that its interval is corrected for.
+    """
+    label = "mean and corrected interval" if comparisons else "mean and 95% interval"
     figure, (axis,) = panels(1, (7, 1.4 + 0.45 * max(2, len(differences))))
     axis.axvline(0, color="0.3", linewidth=1)
     ours, theirs = series(0)["color"], series(1)["color"]
     for row, (name, values) in enumerate(differences.items()):
-        margin = paired_interval(values, [0] * len(values))[1] - fmean(values) if len(values) > 1 else None
-        axis.errorbar(fmean(values), row, xerr=margin, fmt="o", color=ours, capsize=3, label="mean and 95% interval")
+        tests = (comparisons or {}).get(name, 1)
+        margin = corrected_interval(values, [0] * len(values), tests)[1] - fmean(values) if len(values) > 1 else None
+        axis.errorbar(fmean(values), row, xerr=margin, fmt="o", color=ours, capsize=3, label=label)
         axis.plot(values, [row + 0.25] * len(values), "|", color="0.3", markersize=6, label="one seed")
         if quoted and name in quoted:
             axis.plot(quoted[name], row - 0.25, "D", color=theirs, fillstyle="none", label="quoted from the paper")

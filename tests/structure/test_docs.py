@@ -22,15 +22,18 @@ def test_tables_match_the_recorded_runs(path):
     assert summary.with_current_tables(page) == page, "run: python -m scripts.summarise_results"
 
 
-@pytest.mark.parametrize(("folder", "sweeps"), [("results", "[al]*.yaml"), ("tuning", "tune-*.yaml")])
-def test_a_sweep_file_would_make_each_record_again(folder, sweeps, tmp_path):
+@pytest.mark.parametrize("folder", ["results", "tuning"])
+def test_a_sweep_file_would_make_each_record_again(folder, tmp_path):
     """With today's presets. Reported runs use test images and fresh seeds; tuning runs never do."""
     for domain in pacs.DOMAINS:
         stand_in = write_week(tmp_path / pacs.NAME / domain)
     planned = set()
-    for file in (summary.ROOT / "data" / "sweeps").glob(sweeps):
+    for file in (summary.ROOT / "data" / "sweeps").iterdir():
+        if file.name.startswith("tune-") != (folder == "tuning"):
+            continue
         sweep = read_sweep(str(file))
-        sweep.set.update({"dataset": stand_in} if sweep.preset == "adapt" else {})
+        if sweep.preset == "adapt":
+            sweep.set.setdefault("dataset", stand_in)
         planned |= {identity(pacs.without_path(run.config)) for run in expand(sweep)}
     records, problems = find_records(summary.ROOT / "data" / folder)
     assert records

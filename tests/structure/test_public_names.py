@@ -21,7 +21,7 @@ PACKAGE = Path(c2asr_lib.__file__).parent
             "load_results run sweep tune",
         ),
         (".buffers", "ASRMemory Memory Reservoir TaskRings keep_extremes slot_counts spread_ranks"),
-        (".claims", "judge paired_interval verdict"),
+        (".claims", "corrected_interval judge paired_interval verdict"),
         (
             ".losses",
             "barlow_twins_loss byol_loss continuity_loss cosine_warmup cross_correlation discriminator_loss "

@@ -2,16 +2,18 @@
 
 import itertools
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from c2asr_lib import KitError, Result, plots
-from c2asr_lib.claims import judge, verdict
-from c2asr_lib.claims.catalogue import CLAIMS
+from c2asr_lib.claims import corrected_interval, judge, verdict
+from c2asr_lib.claims.catalogue import CLAIMS, Arm, FrozenEncoder
 from c2asr_lib.store.identity import fingerprint
 from c2asr_lib.store.sidecars import Divergence, Evaluation, Target, TransferProtocol
 from c2asr_lib.studies.tables import config_of
+from c2asr_lib.training.own_code import imported
 from c2asr_lib.training.resolve import configure
 
 LEAD = "C²ASR is more accurate than finetuning"
@@ -26,10 +28,11 @@ def record(tmp_path):
     def record(method, accuracies, preset="laptop", first_seed=10, diagnostics=(), **changes):
         folders = []
         for seed, accuracy in enumerate(accuracies, first_seed):
-            controls = {"random_encoder": 50.0, "pixels": 50.0}
+            config = configure(method, preset, changes | {"seed": seed})
+            controls = {"pretrained" if config.pretrained else "random_encoder": 50.0, "pixels": 50.0}
             folders.append(tmp_path / str(next(numbers)))
             Result(
-                config=configure(method, preset, changes | {"seed": seed}),
+                config=config,
                 accuracy_matrix=[[90.0, None], [float(accuracy)] * 2],
                 all_class_accuracy=None,
                 baselines=controls,
@@ -71,9 +74,45 @@ def test_a_row_has_the_papers_gap_beside_ours_paired_by_seed(record, tmp_path):
     record("c2asr", [63, 74, 85, 0])
     record("finetune", [0, 60, 70, 80], first_seed=9)
     main = str(judge(tmp_path).about("main"))
-    assert f"| {LEAD} | +2.4 | +4.0 | +1.5 to +6.5 | 3 | holds |" in main  # 92.47 − 90.11
-    assert "| C²ASR forgets less than finetuning | +2.8 | +4.0 | +1.5 to +6.5 | 3 | holds |" in main  # 5.42 − 2.59
-    assert "| C²ASR is more accurate than LUMP | +1.5 | – | – | 0 | no records |" in main
+    # Two tests, so t = 6.205 and the interval is 4 ± 3.58. The quoted gaps are 92.47 − 90.11 and 5.42 − 2.59.
+    assert f"| {LEAD} | +2.4 | +4.0 | +0.4 to +7.6 | 3 | 2 | holds |" in main
+    assert "| C²ASR forgets less than finetuning | +2.8 | +4.0 | +0.4 to +7.6 | 3 | 2 | holds |" in main
+    assert "| C²ASR is more accurate than LUMP | +1.5 | – | – | 0 | – | no records |" in main
+
+
+def test_a_verdict_is_corrected_for_its_whole_family_whichever_topic_is_shown(record, tmp_path):
+    record("c2asr", [73, 74, 75], diagnostics=[{"stage": 0, "rho_centrality": 0.1}])
+    record("finetune", [70, 70, 70])
+    assert judge(tmp_path).about("main").verdicts()[0] == "holds"
+    record("c2asr", [70, 70, 70], repulsion=False)
+    found = judge(tmp_path)
+    assert found.about("main").comparisons()[LEAD] == 3
+    assert found.about("main").verdicts()[0] == UNSURE  # t = 7.649, and 4 ± 4.42
+    assert found.about("stability").comparisons() == {"Stability rises with centrality": 1}
+
+
+def test_the_corrected_interval_against_a_table_of_t():
+    gaps, zeros = [-1, 1] * 5, [0] * 10  # their standard error is 1/3
+    assert corrected_interval(gaps, zeros, 1) == pytest.approx((-2.262 / 3, 2.262 / 3), abs=1e-3)
+    assert corrected_interval(gaps, zeros, 5) == pytest.approx((-3.250 / 3, 3.250 / 3), abs=1e-3)
+    with pytest.raises(KitError, match="comparisons=0"):
+        corrected_interval(gaps, zeros, 0)
+
+
+def test_thirteen_claims_about_equal_methods_seldom_give_any_verdict():
+    """Without the correction, 1 − 0.95¹³ of such studies would, which is 49%."""
+    studies = np.random.default_rng(0).normal(size=(100, 13, 5)).tolist()
+    wrong = sum(any(verdict(gaps, [0] * 5, 13) != UNSURE for gaps in study) for study in studies)
+    assert wrong <= 10
+
+
+def test_a_frozen_encoders_runs_test_only_its_own_claim(record, tmp_path):
+    frozen = {"backbone": "timm:resnet18.a1_in1k", "diagnostics": [{"stage": 0, "rho_centrality": 0.5}]}
+    record("c2asr", [70] * 3, "adapt", **frozen)
+    record(imported("method", FrozenEncoder.method), [70] * 3, "adapt", pretrained=False, **frozen)
+    assert judge(tmp_path).differences() == {}
+    record(imported("method", FrozenEncoder.method), [70] * 3, "adapt", **frozen)
+    assert judge(tmp_path).differences() == {"With ResNet-18, stability rises with centrality": [0.5] * 3}
 
 
 @pytest.mark.parametrize(
@@ -134,18 +173,20 @@ def test_survivors_of_a_divergence_give_no_verdict(record, tmp_path):
     record("finetune", [70, 70, 70, 70])
     (tmp_path / "lost").mkdir()
     Divergence(config=configure("c2asr", "laptop", {"seed": 13}), message="NaN").save(tmp_path / "lost")
-    assert f"| 3; diverged: seed 13 | {UNSURE} |" in str(judge(tmp_path))
+    assert f"| 3; diverged: seed 13 | 2 | {UNSURE} |" in str(judge(tmp_path))
 
 
 def test_an_end_just_below_zero_is_not_rounded_to_it(record, tmp_path):
-    record("c2asr", [71.45, 72.45, 73.45])
+    record("c2asr", [72.55, 73.55, 74.55])
     record("finetune", [70, 70, 70])
-    assert f"| −0.03 to +4.9 | 3 | {UNSURE} |" in str(judge(tmp_path))  # 2.45 ± 2.484
+    assert f"| −0.03 to +7.1 | 3 | 2 | {UNSURE} |" in str(judge(tmp_path))  # 3.55 ± 3.583
 
 
 def test_rho_is_averaged_over_tasks_and_tested_against_zero(record, tmp_path):
     record("c2asr", [70] * 3, diagnostics=[{"stage": 0, "rho_centrality": -0.1}, {"stage": 1, "rho_centrality": -0.3}])
-    assert "centrality | – | −0.20 | −0.20 to −0.20 | 3 | does not hold |" in str(judge(tmp_path).about("stability"))
+    assert "centrality | – | −0.20 | −0.20 to −0.20 | 3 | 1 | does not hold |" in str(
+        judge(tmp_path).about("stability")
+    )
 
 
 def test_transfer_is_read_from_whole_datasets_only(record, tmp_path):
@@ -161,8 +202,9 @@ def test_transfer_is_read_from_whole_datasets_only(record, tmp_path):
 
 def test_the_arms_of_every_claim_can_be_run_and_differ():
     for claim in CLAIMS:
-        configs = [config_of(arm.row(""), claim.preset, {}) for arm in (claim.more, claim.less) if arm]
-        assert len(configs) == 1 or configs[0] != configs[1], claim.text
+        arms = [arm for arm in (claim.more, claim.less) if isinstance(arm, Arm)]
+        configs = [config_of(arm.row(""), claim.preset, {}) for arm in arms]
+        assert len(configs) < 2 or configs[0] != configs[1], claim.text
 
 
 def test_a_wrong_folder_or_topic_is_named(record, tmp_path):
@@ -179,4 +221,6 @@ def test_the_figure_draws_the_interval():
     (axis,) = plots.intervals({"lead": [1, 2, 3]}, "points", {"lead": 5}).axes
     ((low, _), (high, _)) = axis.collections[0].get_segments()[0]
     assert (low, high) == pytest.approx((2 - 2.4841, 2 + 2.4841), abs=1e-4)
+    (axis,) = plots.intervals({"lead": [1, 2, 3]}, "points", comparisons={"lead": 2}).axes
+    assert axis.collections[0].get_segments()[0][:, 0] == pytest.approx([2 - 3.583, 2 + 3.583], abs=1e-3)
     assert plots.intervals({}, "points").axes[0].get_title() == "No records"
