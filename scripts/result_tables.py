@@ -1,4 +1,4 @@
-"""The rows of the docs' tables. Their runs are in data/results, and the sweeps that make them in data/sweeps."""
+"""The rows of the docs' tables. Their runs are in data/results and data/tuning, and their sweeps in data/sweeps."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -18,7 +18,7 @@ SEEDS = {"lesson": range(10, 15), "laptop": range(10, 13)}
 
 @cache
 def recorded() -> dict[tuple[str, int], Record]:
-    records, _ = find_records(ROOT / "data" / "results")
+    records, _ = find_records(ROOT / "data")
     return {identity(record.config): record for record in records if record.result}
 
 
@@ -39,9 +39,11 @@ class Row:
     method: str
     changes: dict[str, Any] = field(default_factory=dict)
     preset: str = "lesson"
+    seeds: Sequence[int] = ()  # if not the preset's usual ones
 
     def records(self) -> list[Record]:
-        configs = (configure(self.method, self.preset, self.changes | {"seed": seed}) for seed in SEEDS[self.preset])
+        seeds = self.seeds or SEEDS[self.preset]
+        configs = (configure(self.method, self.preset, self.changes | {"seed": seed}) for seed in seeds)
         keys = [identity(config) for config in configs]
         if any(key not in recorded() for key in keys):
             raise SystemExit(f"{self.label} at {self.preset} lacks a record. Run its sweep from data/sweeps.")

@@ -5,18 +5,18 @@ python -m scripts.summarise_results
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
 
 from c2asr_lib import Learner, claims, plots
 from c2asr_lib.data import Task, load_stream
 from c2asr_lib.evaluation.scorers import Scores, controls
 from c2asr_lib.store.result import CONTROLS
 from c2asr_lib.store.scan import Record
-from c2asr_lib.studies.report.content import measure
 from c2asr_lib.studies.transfer import read_target
 from c2asr_lib.support.files import write_atomically
 from c2asr_lib.training.loop import build_learner
 
+from . import retention_tuning
+from .cells import mean_and_deviation
 from .result_tables import ROOT, TABLES, TRANSFER, on_pacs
 
 PAGES = (ROOT / "README.md", ROOT / "docs" / "results.md")
@@ -24,13 +24,6 @@ COLUMNS = {
     "knn": {"accuracy": "Accuracy (%)", "forgetting": "Forgetting (points)", "all_class_accuracy": "All classes (%)"},
     "classifier": {"accuracy": "ACC (%)", "fm": "FM (points)", "learning_accuracy": "LA (%)"},
 }
-
-
-def mean_and_deviation(values: Sequence[float | None]) -> str:
-    if (measured := measure(values)) is None:
-        return "–"
-    text = f"{measured.mean:.1f}" + ("" if measured.deviation is None else f" ± {measured.deviation:.1f}")
-    return text.replace("-", "−")
 
 
 def scores(name: str) -> list[list[str]]:
@@ -97,7 +90,13 @@ def adapting_candidates() -> list[list[str]]:
 
 
 def table(name: str) -> str:
-    special = {"transfer": transfer, "adapt": adapting, "adapt-candidates": adapting_candidates}
+    special = {
+        "transfer": transfer,
+        "adapt": adapting,
+        "adapt-candidates": adapting_candidates,
+        "retention-regimes": retention_tuning.regimes,
+        "retention-candidates": retention_tuning.candidates,
+    }
     heading, *lines = special[name]() if name in special else scores(name)
     return "".join(f"| {' | '.join(line)} |\n" for line in [heading, ["---"] * len(heading), *lines])
 
@@ -111,7 +110,8 @@ def main() -> None:
     for path in PAGES:
         write_atomically(path, with_current_tables(path.read_text(encoding="utf-8")))
     found = claims.judge().about("main", "ablation")
-    figure = plots.intervals(found.differences(), "gap in favour of the claim (points)", found.quoted())
+    label = "gap in favour of the claim (points)"
+    figure = plots.intervals(found.differences(), label, found.quoted(), found.comparisons())
     figure.savefig(ROOT / "figures" / "overview.png", dpi=120)
 
 

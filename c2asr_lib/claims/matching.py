@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import product
+from math import isclose
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -15,7 +16,8 @@ from ..studies.tables import config_of
 from .catalogue import Arm, Claim, FrozenEncoder
 
 _KIND = ("objective", "scorer", "setting", "labelled_fraction", "evaluate_on", "variant")
-_SHARED = ("preset", "epochs", "precision")
+_SHARED = ("preset", "precision")
+_COMPUTE_TOLERANCE = 0.01
 
 
 class ArmRuns(NamedTuple):
@@ -44,7 +46,24 @@ def shared_seeds(pair: Sequence[ArmRuns]) -> list[int]:
 def _compare(pair: Sequence[ArmRuns]) -> bool:
     first, last = pair[0].group, pair[-1].group
     alike = all(first.settings[key] == last.settings[key] for key in _SHARED) and first.notes == last.notes
-    return alike and used_protocol(first.config) == used_protocol(last.config) and bool(shared_seeds(pair))
+    alike = alike and used_protocol(first.config) == used_protocol(last.config)
+    return alike and bool(shared_seeds(pair)) and _equally_long(first, last)
+
+
+def _equally_long(first: Group, last: Group) -> bool:
+    """By their epochs, or else by the images that they pass backward."""
+    if first.config.epochs == last.config.epochs:
+        return True
+    ours, theirs = _images_backward(first), _images_backward(last)
+    return ours > 0 and isclose(ours, theirs, rel_tol=_COMPUTE_TOLERANCE)
+
+
+def _images_backward(group: Group) -> int:
+    """Zero for runs that did not count them."""
+    result = next(iter(group.finished.values())).result
+    assert result
+    counts = result.images_backward or [None]
+    return 0 if None in counts else sum(filter(None, counts))
 
 
 def _candidates(arm: Arm | FrozenEncoder, metric: str, groups: Sequence[Group]) -> list[ArmRuns]:

@@ -10,7 +10,8 @@ from c2asr_lib.store.identity import identity
 from c2asr_lib.store.scan import find_records
 from c2asr_lib.sweeps.grid import expand
 from c2asr_lib.sweeps.sweep_file import read_sweep
-from scripts import pacs
+from c2asr_lib.training.resolve import configure
+from scripts import pacs, retention_tuning
 from scripts import summarise_results as summary
 from scripts.result_tables import TABLES
 
@@ -41,6 +42,17 @@ def test_a_sweep_file_would_make_each_record_again(folder, tmp_path):
     for config in (record.config for record in records):
         assert identity(config) in planned
         assert (config.seed <= 2) == (config.evaluate_on == "valid") == (folder == "tuning")
+
+
+def test_the_retention_presets_remedies_have_the_values_that_won_at_equal_compute():
+    """Five tasks of 2,000 images, for 40 epochs and in two views, make 800,000."""
+    for method, candidates in retention_tuning.tried().items():
+        for runs in candidates.values():
+            assert sum(runs[0].images_backward) == pytest.approx(800_000, rel=0.005)
+            assert runs[0].updates == pytest.approx([400] * 5 if method != "multitask" else [2000], rel=0.03)
+        if method not in ("finetune", "multitask"):  # which keep the preset's rate
+            best = candidates[retention_tuning.winner(candidates)][0].config
+            assert identity(configure(method, "retention", {"evaluate_on": "valid"})) == identity(best)
 
 
 def test_every_method_with_records_is_in_a_table():

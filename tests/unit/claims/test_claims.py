@@ -25,7 +25,7 @@ def record(tmp_path):
     """Stores one run for each accuracy, on seeds from 10, and returns their folders."""
     numbers = itertools.count()
 
-    def record(method, accuracies, preset="laptop", first_seed=10, diagnostics=(), **changes):
+    def record(method, accuracies, preset="laptop", first_seed=10, diagnostics=(), backward=None, **changes):
         folders = []
         for seed, accuracy in enumerate(accuracies, first_seed):
             config = configure(method, preset, changes | {"seed": seed})
@@ -43,6 +43,7 @@ def record(tmp_path):
                 train_seconds=1.0,
                 environment={},
                 diagnostics=list(diagnostics),
+                images_backward=backward,
             ).save(folders[-1])
         return folders
 
@@ -166,6 +167,15 @@ def test_paper_runs_displace_ours_and_each_benchmark_has_its_own_quote(record, t
     leads = {label: gap for label, gap in main.quoted().items() if label.startswith(LEAD)}
     assert leads == pytest.approx({f"{LEAD} (cifar10, paper)": 2.36, f"{LEAD} (cifar100, paper)": 7.70})
     assert "| Epochs a task | 200 | 200 |" in main.scale()
+
+
+@pytest.mark.parametrize(
+    ("backward", "expected"), [([400, 595], "holds"), ([400, 700], "no records"), (None, "no records")]
+)
+def test_runs_of_unequal_epochs_are_compared_only_at_equal_compute(record, tmp_path, backward, expected):
+    record("c2asr", [80, 81, 82], "retention", epochs=20, backward=backward)
+    record("finetune", [70, 70, 70], "retention", backward=[500, 500])
+    assert judge(tmp_path).about("main").verdicts()[0] == expected
 
 
 def test_survivors_of_a_divergence_give_no_verdict(record, tmp_path):
