@@ -62,8 +62,7 @@ def _images_backward(group: Group) -> int:
     """Zero for runs that did not count them."""
     result = next(iter(group.finished.values())).result
     assert result
-    counts = result.images_backward or [None]
-    return 0 if None in counts else sum(filter(None, counts))
+    return result.total_images_backward or 0
 
 
 def _candidates(arm: Arm | FrozenEncoder, metric: str, groups: Sequence[Group]) -> list[ArmRuns]:
