@@ -28,6 +28,11 @@ class Notebook:
 
         return until(find, f"No {selector} with {text!r} appeared")
 
+    def wait_for_kernel(self, within=""):
+        """The indicator also says "idle" before there is a kernel, when a cell that is run may do nothing."""
+        self.wait_for(f"{within} .jp-Toolbar-kernelName", "Python 3")
+        self.wait_for(f'{within} .jp-Notebook-ExecutionIndicator[data-status="idle"]')
+
     def click(self, selector, text=""):
         def attempt():
             element = self.wait_for(selector, text)

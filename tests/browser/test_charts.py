@@ -49,10 +49,12 @@ def save_and_reopen(browser, lab, outputs):
     address = f"http://127.0.0.1:{lab['port']}/lab/tree/charts.ipynb?token={lab['token']}"
     browser.get(address)
     notebook = Notebook(browser)
-    notebook.wait_for('.jp-Notebook-ExecutionIndicator[data-status="idle"]')
+    notebook.wait_for_kernel()
     notebook.select("import json")
     notebook.click(".lm-MenuBar-itemLabel", "Run")
     notebook.click('[data-command="runmenu:run-all"], [data-command="notebook:run-all-cells"]')
+    notebook.wait_for(".jp-InputPrompt", f"[{len(cells)}]")
+    notebook.select("shown['slider']")  # the figures above it have pushed it out of view
     notebook.wait_for(".vega-embed text", "slope: 1")
     notebook.press(CONTROL, "s")
     until(lambda: "slope: 3" in (root / "charts.ipynb").read_text(encoding="utf-8"), "The notebook was not saved")

@@ -43,7 +43,7 @@ def test_a_student_follows_links_from_the_start_page_and_solves_an_exercise(brow
     notebook.click(f"{IN_FRONT} a", "04 ·")
     notebook.wait_for(f"{IN_FRONT} blockquote", "This is the student's copy.")
 
-    notebook.wait_for(f'{IN_FRONT} .jp-Notebook-ExecutionIndicator[data-status="idle"]')
+    notebook.wait_for_kernel(IN_FRONT)
     notebook.select("teach.check(slot_counts)")
     notebook.click(".lm-MenuBar-itemLabel", "Run")
     notebook.click('[data-command="runmenu:run-all-above"], [data-command="notebook:run-all-above"]')
