@@ -13,7 +13,7 @@ from c2asr_lib.store.scan import Record, find_records
 from c2asr_lib.training.resolve import configure
 
 ROOT = Path(__file__).resolve().parents[1]
-SEEDS = {"lesson": range(10, 15), "laptop": range(10, 13)}
+SEEDS = {"lesson": range(10, 15), "laptop": range(10, 13), "retention": range(20, 30)}
 
 
 @cache
@@ -83,7 +83,11 @@ def scarce_rows(rivals: str, fraction: float, preset: str = "lesson") -> list[Ro
     return with_label(f"{fraction:.0%} labelled", dualnet_rows(rivals, preset, labelled_fraction=fraction))
 
 
-HEADLINE = rows("finetune lump cassle c2asr multitask", "laptop")
+HEADLINE = [
+    *rows("finetune", "retention"),
+    Row("`finetune`, lower rate", "finetune", {"lr": 0.003}, "retention"),
+    *rows("lump rehearsal c2asr multitask", "retention"),
+]
 STALE = with_label("stale soft labels", rows("dualnet", setting="task_free", stale_soft_labels=True))
 TWO_NETWORKS = [
     *with_label("two networks", rows("offline", network="fast_slow")),
@@ -94,8 +98,14 @@ TWO_NETWORKS = [
 ]
 TABLES = {
     "headline": HEADLINE,
-    "laptop": [
+    "retention": [
         *HEADLINE,
+        *rows("recalibration", "retention"),
+        Row("`c2asr`, random selection", "c2asr", {"stability_selection": False}, "retention"),
+        Row("`c2asr`, no repulsion", "c2asr", {"repulsion": False}, "retention"),
+    ],
+    "laptop": [
+        *rows("finetune lump cassle c2asr multitask", "laptop"),
         Row("`c2asr`, random selection", "c2asr", {"stability_selection": False}, "laptop"),
         Row("`c2asr`, no repulsion", "c2asr", {"repulsion": False}, "laptop"),
         Row("`c2asr`, rehearsal for L_C", "c2asr", {"continuity_weight": 0, "replay_in_ssl": True}, "laptop"),

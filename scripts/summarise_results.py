@@ -5,6 +5,7 @@ python -m scripts.summarise_results
 
 import re
 from collections import defaultdict
+from itertools import zip_longest
 
 from c2asr_lib import Learner, claims, plots
 from c2asr_lib.data import Task, load_stream
@@ -42,6 +43,15 @@ def scores(name: str) -> list[list[str]]:
         cells = [label, within, "–", pooled] if scorer == "knn" else [f"kNN, {label}", within, "–", "–"]
         lines.append([*cells, str(len(first))])
     return lines
+
+
+def at_equal_compute() -> list[list[str]]:
+    """The usual scores, and before the count of seeds, those on MNIST."""
+    heading, *lines = scores("retention")
+    for line, row in zip_longest(lines, TABLES["retention"]):  # the controls have no row
+        scored = [score.knn_accuracy for record in row.records() for score in record.evaluations] if row else [None]
+        line.insert(-1, mean_and_deviation(scored))
+    return [[*heading[:-1], "MNIST (%)", heading[-1]], *lines]
 
 
 def transfer_controls(record: Record) -> dict[str, Scores]:
@@ -94,6 +104,7 @@ def table(name: str) -> str:
         "transfer": transfer,
         "adapt": adapting,
         "adapt-candidates": adapting_candidates,
+        "retention": at_equal_compute,
         "retention-regimes": retention_tuning.regimes,
         "retention-candidates": retention_tuning.candidates,
     }
@@ -109,8 +120,8 @@ def with_current_tables(page: str) -> str:
 def main() -> None:
     for path in PAGES:
         write_atomically(path, with_current_tables(path.read_text(encoding="utf-8")))
-    found = claims.judge().about("main", "ablation")
-    label = "gap in favour of the claim (points)"
+    found = claims.judge().about("main", "ablation").on("accuracy")
+    label = "gap in accuracy, in favour of the claim (points)"
     figure = plots.intervals(found.differences(), label, found.quoted(), found.comparisons())
     figure.savefig(ROOT / "figures" / "overview.png", dpi=120)
 

@@ -23,7 +23,12 @@ NAMES = {
     **{"pnn": "PNN", "si": "SI", "der": "DER", "er": "ER", "derpp": "DER++", "ctn": "CTN", "dualnet": "DualNet"},
 }
 
-_FAMILIES = {"ablation": "main", "frozen": "stability"}
+_EFFECTS = {
+    "accuracy": "raises accuracy",
+    "forgetting": "lowers forgetting",
+    "all_class_accuracy": "raises accuracy over all classes",
+    "mnist": "raises accuracy on MNIST",
+}
 _FROZEN = {"ResNet-18": "timm:resnet18.a1_in1k", "DINOv2": "timm:vit_small_patch14_dinov2.lvd142m"}
 _RIVALS = ("finetune", "lump", "cassle")
 _OBJECTIVES = {"moco": "MoCo", "byol": "BYOL", "simsiam": "SimSiam", "barlow": "Barlow Twins"}
@@ -32,12 +37,13 @@ _SETTINGS = {"task_aware": "task-aware", "task_free": "task-free"}
 
 @dataclass(frozen=True)
 class Arm:
-    """A row of a paper's table. With `changes` it is an ablation of that row, which has no published figure."""
+    """A row of a paper's table. With `changes`, or a method that the table lacks, it has no published figure."""
 
     table: str
     method: str
     fixed: Mapping[str, Any] = field(default_factory=dict)
     changes: Mapping[str, Any] = field(default_factory=dict)
+    only_at: str | None = None  # the preset, if its changes were tuned for one
 
     def row(self, dataset: str) -> PaperRow:
         """On a dataset that the table lacks, its first benchmark stands in."""
@@ -46,6 +52,7 @@ class Arm:
             for row in TABLES[self.table].rows
             if row.method == self.method and self.fixed.items() <= row.fixed.items()
         ]
+        rows = rows or [PaperRow(self.method, row.dataset, self.fixed) for row in TABLES[self.table].rows]
         row = min(rows, key=lambda row: (row.dataset != dataset, len(row.fixed)))
         return replace(row, fixed={**row.fixed, **self.changes}, figures={}) if self.changes else row
 
@@ -69,43 +76,72 @@ class Claim:
     more: Arm | FrozenEncoder
     less: Arm | None  # None stands for zero
     preset: str  # at which the kit's own records test it
+    corrected_with: str | None = None  # its family, if that is not its topic
 
     @property
     def family(self) -> str:
         """The claims that answer one question, and whose intervals are corrected together."""
-        return _FAMILIES.get(self.topic, self.topic)
+        return self.corrected_with or self.topic
 
 
-def _c2asr_claims() -> Iterator[Claim]:
-    def arm(method: str, **fixed: Any) -> Arm:
-        return Arm("c2asr-1", method, fixed)
+def _arm(method: str, **fixed: Any) -> Arm:
+    return Arm("c2asr-1", method, fixed)
 
-    c2asr = arm("c2asr")
-    for rival in _RIVALS:
-        yield Claim("main", f"C²ASR is more accurate than {NAMES[rival]}", "accuracy", c2asr, arm(rival), "laptop")
-    for rival in _RIVALS:
-        yield Claim("main", f"C²ASR forgets less than {NAMES[rival]}", "forgetting", arm(rival), c2asr, "laptop")
-    yield Claim("main", "Multitask is more accurate than C²ASR", "accuracy", arm("multitask"), c2asr, "laptop")
+
+def _equal_compute_claims() -> Iterator[Claim]:
+    """The contrasts that docs/claims.md fixed before their runs. Those of one metric are a family."""
+
+    def claim(topic: str, text: str, metric: str, better: Arm, worse: Arm) -> Claim:
+        more, less = (worse, better) if metric == "forgetting" else (better, worse)
+        table = "c2asr-2" if metric == "mnist" else "c2asr-1"
+        return Claim(topic, text, metric, replace(more, table=table), replace(less, table=table), "retention", metric)
+
+    c2asr, finetune, lump, multitask = map(_arm, ("c2asr", "finetune", "lump", "multitask"))
+    rehearsal, recalibration = _arm("rehearsal"), _arm("recalibration")
+    rivals = {
+        "finetuning": finetune,
+        "finetuning at a lower rate": replace(finetune, changes={"lr": 0.003}, only_at="retention"),
+        "recalibration": recalibration,
+        "LUMP": lump,
+        "rehearsal": rehearsal,
+    }
+    for name, rival in rivals.items():
+        yield claim("main", f"C²ASR is more accurate than {name}", "accuracy", c2asr, rival)
+    yield claim("main", "Multitask is more accurate than C²ASR", "accuracy", multitask, c2asr)
+    for name, rival in rivals.items():
+        yield claim("main", f"C²ASR forgets less than {name}", "forgetting", c2asr, rival)
+    for name, rival in (rivals | {"multitask": multitask}).items():
+        yield claim("all_classes", f"Over all classes, C²ASR beats {name}", "all_class_accuracy", c2asr, rival)
+        yield claim("transfer", f"On MNIST, C²ASR beats {name}", "mnist", c2asr, rival)
+
+    unselective = c2asr.changed(stability_selection=False)
+    for idea, without in {"Selection by stability": unselective, "Repulsion": c2asr.changed(repulsion=False)}.items():
+        for metric, effect in _EFFECTS.items():
+            yield claim("ablation", f"{idea} {effect}", metric, c2asr, without)
+    # Both store random images, so they differ only in how they use them.
+    yield claim("ablation", "The continuity loss raises accuracy", "accuracy", unselective, rehearsal)
+
+    yield claim("controls", "Multitask is more accurate than finetuning", "accuracy", multitask, finetune)
+    yield claim("controls", "Recalibration is more accurate than finetuning", "accuracy", recalibration, finetune)
+    for name in ("finetuning", "finetuning at a lower rate", "LUMP"):
+        yield claim("controls", f"Rehearsal is more accurate than {name}", "accuracy", rehearsal, rivals[name])
+
+
+def _other_c2asr_claims() -> Iterator[Claim]:
+    c2asr, cassle = _arm("c2asr"), _arm("cassle")
+    yield Claim("cassle", "C²ASR is more accurate than CaSSLe", "accuracy", c2asr, cassle, "laptop")
+    yield Claim("cassle", "C²ASR forgets less than CaSSLe", "forgetting", cassle, c2asr, "laptop")
 
     for target in ("mnist", "fashion_mnist", "svhn", "cifar100"):
-        for rival in _RIVALS:
+        for rival in ("cassle",) if target == "mnist" else _RIVALS:
             text = f"On {METRICS[target]}, C²ASR beats {NAMES[rival]}"
-            yield Claim("transfer", text, target, Arm("c2asr-2", "c2asr"), Arm("c2asr-2", rival), "laptop")
-
-    ablations = {
-        "Selection by stability": c2asr.changed(stability_selection=False),
-        "Repulsion": c2asr.changed(repulsion=False),
-        "The continuity loss": c2asr.changed(continuity_weight=0, replay_in_ssl=True),
-    }
-    for idea, without in ablations.items():
-        for metric in ("accuracy", "all_class_accuracy"):
-            yield Claim("ablation", f"{idea} raises {METRICS[metric]}", metric, c2asr, without, "laptop")
+            yield Claim("transfer", text, target, Arm("c2asr-2", "c2asr"), Arm("c2asr-2", rival), "retention")
 
     for metric in ("rho_centrality", "rho_contrast", "rho_plain_border"):
-        yield Claim("stability", f"Stability rises with {METRICS[metric]}", metric, c2asr, None, "laptop")
+        yield Claim("stability", f"Stability rises with {METRICS[metric]}", metric, c2asr, None, "retention")
     for name, backbone in _FROZEN.items():
         text = f"With {name}, stability rises with centrality"
-        yield Claim("frozen", text, "rho_centrality", FrozenEncoder(backbone), None, "adapt")
+        yield Claim("frozen", text, "rho_centrality", FrozenEncoder(backbone), None, "adapt", "stability")
 
     for objective, name in _OBJECTIVES.items():
         for rival in _RIVALS:
@@ -113,11 +149,10 @@ def _c2asr_claims() -> Iterator[Claim]:
             yield Claim("objectives", f"Under {name}, C²ASR beats {NAMES[rival]}", "accuracy", ours, theirs, "lesson")
 
     for rival in ("pnn", "si", "der"):
-        yield Claim("baselines", f"C²ASR is more accurate than {NAMES[rival]}", "accuracy", c2asr, arm(rival), "lesson")
-    labelled = arm("finetune", objective="supervised")
-    yield Claim(
-        "baselines", "Finetuning forgets less without labels", "forgetting", labelled, arm("finetune"), "lesson"
-    )
+        text = f"C²ASR is more accurate than {NAMES[rival]}"
+        yield Claim("baselines", text, "accuracy", c2asr, _arm(rival), "lesson")
+    labelled, unlabelled = _arm("finetune", objective="supervised"), _arm("finetune")
+    yield Claim("baselines", "Finetuning forgets less without labels", "forgetting", labelled, unlabelled, "lesson")
 
 
 def _dualnet_claims() -> Iterator[Claim]:
@@ -150,4 +185,4 @@ def _dualnet_claims() -> Iterator[Claim]:
     yield Claim("supplement", "Offline, the self-supervised loss helps", "accuracy", all_losses, both, "lesson")
 
 
-CLAIMS = (*_c2asr_claims(), *_dualnet_claims())
+CLAIMS = (*_equal_compute_claims(), *_other_c2asr_claims(), *_dualnet_claims())

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from ..errors import unknown
+from ..errors import look_up, unknown
 from ..evaluation.intervals import corrected_interval
 from ..studies.report.escaping import markdown_text
 from ..studies.report.groups import Group, name_value
 from ..studies.tables import PaperRow, config_of
 from ..support.private_paths import last_part
-from .catalogue import Arm, Claim
+from .catalogue import METRICS, Arm, Claim
 
 _SCALE = {
     "dataset": "Dataset",
@@ -66,6 +66,11 @@ class Findings:
             if topic not in known:
                 raise unknown("topic", topic, known)
         return Findings([finding for finding in self if finding.claim.topic in topics])
+
+    def on(self, *metrics: str) -> "Findings":
+        for metric in metrics:
+            look_up("metric", metric, METRICS)
+        return Findings([finding for finding in self if finding.claim.metric in metrics])
 
     def verdicts(self) -> list[str]:
         return [finding.verdict for finding in self]
@@ -126,7 +131,7 @@ class Findings:
 def _signed(value: float | None, digits: int) -> str:
     if value is None:
         return "–"
-    if value and not round(value, digits):  # a verdict can turn on the digit that rounding would hide
+    while value and digits < 3 and not round(value, digits):  # a verdict can turn on the digit that rounding would hide
         digits += 1
     return f"{value:+.{digits}f}".replace("-", "−")
 

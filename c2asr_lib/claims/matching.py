@@ -86,8 +86,8 @@ def _departures(arm: Arm | FrozenEncoder, group: Group) -> int | None:
 
 
 def _usual(arm: Arm, config: Config) -> Config | None:
-    """The arm's settings at this run's preset, if the run can stand for it. Only its numbers may differ."""
-    if not is_papers_problem(config):
+    """The arm's settings at this run's preset, if the run can stand for it. It may differ only in other numbers."""
+    if not is_papers_problem(config) or arm.only_at not in (None, config.preset):
         return None
     try:
         usual = config_of(
@@ -96,7 +96,7 @@ def _usual(arm: Arm, config: Config) -> Config | None:
     except KitError:
         return None
     actual, wanted = without_unused(config.flat(), config), usual.flat()
-    if any(actual.get(key, wanted[key]) != wanted[key] for key in _KIND):
+    if any(actual.get(key, wanted[key]) != wanted[key] for key in (*_KIND, *arm.changes)):
         return None
     if any(_switch(actual.get(key, wanted[key])) != _switch(wanted[key]) for key in ("memory_size", *usual.settings)):
         return None

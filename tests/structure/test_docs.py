@@ -23,6 +23,21 @@ def test_tables_match_the_recorded_runs(path):
     assert summary.with_current_tables(page) == page, "run: python -m scripts.summarise_results"
 
 
+def test_the_readmes_intervals_are_those_of_the_recorded_runs():
+    page = (summary.ROOT / "README.md").read_text(encoding="utf-8")
+    quoted = re.findall(r"([+−][\d.]+)?\s\(([+−][\d.]+ to [+−][\d.]+)\)", page)
+    table = str(c2asr_lib.claims.judge())
+    assert quoted
+    assert [gap for gap in quoted if f"| {' | '.join(filter(None, gap))} |" not in table] == []
+
+
+def test_the_arms_of_the_test_at_equal_compute_have_equal_compute_and_memory():
+    for run in (run for row in TABLES["retention"] for run in row.results()):
+        assert run.total_images_backward == pytest.approx(800_000, rel=0.005)
+        assert sum(run.updates) == pytest.approx(2000, rel=0.03)
+        assert run.config.memory_size == 200
+
+
 @pytest.mark.parametrize("folder", ["results", "tuning"])
 def test_a_sweep_file_would_make_each_record_again(folder, tmp_path):
     """With today's presets. Reported runs use test images and fresh seeds; tuning runs never do."""

@@ -1,6 +1,7 @@
 """The verdicts, on made-up records whose intervals were worked by hand."""
 
 import itertools
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -25,7 +26,7 @@ def record(tmp_path):
     """Stores one run for each accuracy, on seeds from 10, and returns their folders."""
     numbers = itertools.count()
 
-    def record(method, accuracies, preset="laptop", first_seed=10, diagnostics=(), backward=None, **changes):
+    def record(method, accuracies, preset="retention", first_seed=10, diagnostics=(), backward=(500, 500), **changes):
         folders = []
         for seed, accuracy in enumerate(accuracies, first_seed):
             config = configure(method, preset, changes | {"seed": seed})
@@ -43,7 +44,7 @@ def record(tmp_path):
                 train_seconds=1.0,
                 environment={},
                 diagnostics=list(diagnostics),
-                images_backward=backward,
+                images_backward=backward and list(backward),
             ).save(folders[-1])
         return folders
 
@@ -75,9 +76,9 @@ def test_a_row_has_the_papers_gap_beside_ours_paired_by_seed(record, tmp_path):
     record("c2asr", [63, 74, 85, 0])
     record("finetune", [0, 60, 70, 80], first_seed=9)
     main = str(judge(tmp_path).about("main"))
-    # Two tests, so t = 6.205 and the interval is 4 ± 3.58. The quoted gaps are 92.47 − 90.11 and 5.42 − 2.59.
-    assert f"| {LEAD} | +2.4 | +4.0 | +0.4 to +7.6 | 3 | 2 | holds |" in main
-    assert "| C²ASR forgets less than finetuning | +2.8 | +4.0 | +0.4 to +7.6 | 3 | 2 | holds |" in main
+    # t = 4.303, so the interval is 4 ± 2.48. The quoted gaps are 92.47 − 90.11 and 5.42 − 2.59.
+    assert f"| {LEAD} | +2.4 | +4.0 | +1.5 to +6.5 | 3 | 1 | holds |" in main
+    assert "| C²ASR forgets less than finetuning | +2.8 | +4.0 | +1.5 to +6.5 | 3 | 1 | holds |" in main
     assert "| C²ASR is more accurate than LUMP | +1.5 | – | – | 0 | – | no records |" in main
 
 
@@ -86,9 +87,11 @@ def test_a_verdict_is_corrected_for_its_whole_family_whichever_topic_is_shown(re
     record("finetune", [70, 70, 70])
     assert judge(tmp_path).about("main").verdicts()[0] == "holds"
     record("c2asr", [70, 70, 70], repulsion=False)
+    record("multitask", [70, 70, 70])
     found = judge(tmp_path)
-    assert found.about("main").comparisons()[LEAD] == 3
-    assert found.about("main").verdicts()[0] == UNSURE  # t = 7.649, and 4 ± 4.42
+    assert found.about("main").comparisons()[LEAD] == 4
+    assert found.about("main").comparisons()["C²ASR forgets less than finetuning"] == 2
+    assert found.about("main").verdicts()[0] == UNSURE  # t = 8.860, and 4 ± 5.12
     assert found.about("stability").comparisons() == {"Stability rises with centrality": 1}
 
 
@@ -123,7 +126,7 @@ def test_a_frozen_encoders_runs_test_only_its_own_claim(record, tmp_path):
         {"continuity_weight": 0},
         {"evaluate_on": "valid"},
         {"objective": "byol"},
-        {"epochs": 80},
+        {"epochs": 80, "backward": [1000, 1000]},
         {"width": 48},
     ],
     ids=str,
@@ -135,11 +138,11 @@ def test_an_ablation_or_an_unfair_run_is_not_the_method(other, record, tmp_path)
 
 
 def test_runs_at_other_presets_can_be_left_out(record, tmp_path):
-    for preset, scores in {"laptop": [71, 72, 73], "paper": [75, 75, 76]}.items():
+    for preset, scores in {"retention": [71, 72, 73], "paper": [75, 75, 76]}.items():
         record("finetune", [70, 70, 70], preset=preset)
         record("c2asr", scores, preset=preset)
     assert judge(tmp_path).differences()[f"{LEAD} (cifar10, paper)"] == [5, 5, 6]
-    assert judge(tmp_path, presets=["lesson", "laptop"]).differences()[LEAD] == [1, 2, 3]
+    assert judge(tmp_path, presets=["lesson", "retention"]).differences()[LEAD] == [1, 2, 3]
     with pytest.raises(KitError, match="laptop"):
         judge(tmp_path, presets=["labtop"])
 
@@ -155,12 +158,39 @@ def test_the_presets_own_run_is_judged_and_not_the_best(record, tmp_path):
 def test_an_ablation_is_taken_from_the_whole_method_and_quotes_nothing(record, tmp_path):
     record("c2asr", [71, 72, 73])
     record("c2asr", [70, 70, 70], repulsion=False)
-    ablation = judge(tmp_path).about("ablation")
+    ablation = judge(tmp_path).about("ablation").on("accuracy")
     assert (ablation.differences(), ablation.quoted()) == ({"Repulsion raises accuracy": [1, 2, 3]}, {})
 
 
+def test_the_continuity_loss_is_set_against_rehearsal_with_the_same_random_buffer(record, tmp_path):
+    record("c2asr", [90, 90, 90])
+    record("c2asr", [71, 72, 73], stability_selection=False)
+    record("rehearsal", [75, 75, 75])
+    found = judge(tmp_path)
+    assert found.differences()["The continuity loss raises accuracy"] == [-4, -3, -2]
+    assert "C²ASR is more accurate than rehearsal" in found.differences().keys() - found.quoted().keys()
+
+
+def test_finetuning_at_a_lower_rate_is_only_the_rate_that_was_tuned(record, tmp_path):
+    lower = f"{LEAD} at a lower rate"
+    for preset in ("retention", "laptop"):
+        record("c2asr", [80, 80, 80], preset)
+    record("finetune", [70, 70, 70])
+    record("finetune", [71, 71, 71], lr=0.001)
+    record("finetune", [72, 72, 72], "laptop", lr=0.003)
+    assert not any(label.startswith(lower) for label in judge(tmp_path).differences())
+    record("finetune", [73, 73, 73], lr=0.003)
+    gaps = judge(tmp_path).differences()
+    assert (gaps[LEAD], gaps[lower]) == ([10] * 3, [7] * 3)
+
+
+def test_the_families_have_the_sizes_that_were_fixed_before_the_runs():
+    sizes = Counter(claim.family for claim in CLAIMS)
+    assert [sizes[name] for name in ("accuracy", "forgetting", "all_class_accuracy", "mnist")] == [14, 7, 8, 8]
+
+
 def test_paper_runs_displace_ours_and_each_benchmark_has_its_own_quote(record, tmp_path):
-    for preset, dataset in (("laptop", "cifar10"), ("paper", "cifar10"), ("paper", "cifar100")):
+    for preset, dataset in (("retention", "cifar10"), ("paper", "cifar10"), ("paper", "cifar100")):
         record("c2asr", [71, 72, 73], preset, dataset=dataset)
         record("finetune", [70, 70, 70], preset, dataset=dataset)
     main = judge(tmp_path).about("main")
@@ -173,8 +203,8 @@ def test_paper_runs_displace_ours_and_each_benchmark_has_its_own_quote(record, t
     ("backward", "expected"), [([400, 595], "holds"), ([400, 700], "no records"), (None, "no records")]
 )
 def test_runs_of_unequal_epochs_are_compared_only_at_equal_compute(record, tmp_path, backward, expected):
-    record("c2asr", [80, 81, 82], "retention", epochs=20, backward=backward)
-    record("finetune", [70, 70, 70], "retention", backward=[500, 500])
+    record("c2asr", [80, 81, 82], epochs=20, backward=backward)
+    record("finetune", [70, 70, 70])
     assert judge(tmp_path).about("main").verdicts()[0] == expected
 
 
@@ -182,14 +212,14 @@ def test_survivors_of_a_divergence_give_no_verdict(record, tmp_path):
     record("c2asr", [83, 84, 85])
     record("finetune", [70, 70, 70, 70])
     (tmp_path / "lost").mkdir()
-    Divergence(config=configure("c2asr", "laptop", {"seed": 13}), message="NaN").save(tmp_path / "lost")
-    assert f"| 3; diverged: seed 13 | 2 | {UNSURE} |" in str(judge(tmp_path))
+    Divergence(config=configure("c2asr", "retention", {"seed": 13}), message="NaN").save(tmp_path / "lost")
+    assert f"| 3; diverged: seed 13 | 1 | {UNSURE} |" in str(judge(tmp_path))
 
 
 def test_an_end_just_below_zero_is_not_rounded_to_it(record, tmp_path):
-    record("c2asr", [72.55, 73.55, 74.55])
+    record("c2asr", [71.45, 72.45, 73.45])
     record("finetune", [70, 70, 70])
-    assert f"| −0.03 to +7.1 | 3 | 2 | {UNSURE} |" in str(judge(tmp_path))  # 3.55 ± 3.583
+    assert f"| −0.03 to +4.9 | 3 | 1 | {UNSURE} |" in str(judge(tmp_path))  # 2.45 ± 2.484
 
 
 def test_rho_is_averaged_over_tasks_and_tested_against_zero(record, tmp_path):
@@ -225,6 +255,8 @@ def test_a_wrong_folder_or_topic_is_named(record, tmp_path):
     record("finetune", [70])
     with pytest.raises(KitError, match="Did you mean 'ablation'"):
         judge(tmp_path).about("ablations")
+    with pytest.raises(KitError, match="Did you mean 'forgetting'"):
+        judge(tmp_path).on("forgeting")
 
 
 def test_the_figure_draws_the_interval():
