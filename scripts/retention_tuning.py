@@ -37,7 +37,7 @@ def regimes() -> list[list[str]]:
         changes = {"evaluate_on": "valid", "weight_decay": decay}
         row = Row(f"Long, SimCLR, weight decay {decay}", "finetune", changes, "retention", range(3))
         once = replace(row, method="multitask", seeds=(0,))
-        doubling = _gaps(replace(once, changes=changes | {"epochs": 80}), once) if decay == 0.6 else (None,)
+        doubling = _gaps(replace(once, changes=changes | {"epochs": 80}), once)
         lines.append(_regime(row, _gaps(replace(row, method="multitask"), row), doubling))
     return lines
 

@@ -4,4 +4,4 @@ threads: 1
 set: {evaluate_on: valid}
 grid:
   - {method: [finetune, multitask], weight_decay: [0.6, 0.9], seed: [0, 1, 2]}
-  - {method: multitask, weight_decay: 0.6, epochs: 80, seed: 0}
+  - {method: multitask, weight_decay: [0.6, 0.9], epochs: 80, seed: 0}
