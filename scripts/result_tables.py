@@ -52,6 +52,9 @@ class Row:
     def results(self) -> list[Result]:
         return [record.result for record in self.records() if record.result]
 
+    def transfer_scores(self) -> list[float]:
+        return [score.knn_accuracy for record in self.records() for score in record.evaluations]
+
 
 def rows(methods: str, preset: str = "lesson", **changes: Any) -> list[Row]:
     return [Row(f"`{method}`", method, changes, preset) for method in methods.split()]

@@ -49,8 +49,7 @@ def at_equal_compute() -> list[list[str]]:
     """The usual scores, and before the count of seeds, those on MNIST."""
     heading, *lines = scores("retention")
     for line, row in zip_longest(lines, TABLES["retention"]):  # the controls have no row
-        scored = [score.knn_accuracy for record in row.records() for score in record.evaluations] if row else [None]
-        line.insert(-1, mean_and_deviation(scored))
+        line.insert(-1, mean_and_deviation(row.transfer_scores() if row else []))
     return [[*heading[:-1], "MNIST (%)", heading[-1]], *lines]
 
 
@@ -67,7 +66,7 @@ def transfer() -> list[list[str]]:
     cells: dict[str, dict[str, str]] = defaultdict(lambda: dict.fromkeys(TRANSFER, "–"))
     for column, rows in TRANSFER.items():
         for row in rows:
-            accuracies = [score.knn_accuracy for record in row.records() for score in record.evaluations]
+            accuracies = row.transfer_scores()
             cells[row.label] |= {column: mean_and_deviation(accuracies), "Seeds": str(len(accuracies))}
     trials = [transfer_controls(record) for record in next(iter(TRANSFER.values()))[0].records()]
     for key in trials[0]:

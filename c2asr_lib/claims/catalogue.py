@@ -118,7 +118,7 @@ def _equal_compute_claims() -> Iterator[Claim]:
     for idea, without in {"Selection by stability": unselective, "Repulsion": c2asr.changed(repulsion=False)}.items():
         for metric, effect in _EFFECTS.items():
             yield claim("ablation", f"{idea} {effect}", metric, c2asr, without)
-    # Both store random images, so they differ only in how they use them.
+    # Both store random images, so selection plays no part. Each keeps its own tuned batch and epochs.
     yield claim("ablation", "The continuity loss raises accuracy", "accuracy", unselective, rehearsal)
 
     yield claim("controls", "Multitask is more accurate than finetuning", "accuracy", multitask, finetune)
