@@ -83,6 +83,13 @@ class Claim:
         """The claims that answer one question, and whose intervals are corrected together."""
         return self.corrected_with or self.topic
 
+    @property
+    def contrasted(self) -> set[str]:
+        """The settings that both arms fix. Their runs may differ in these, though a protocol must otherwise match."""
+        if isinstance(self.more, Arm) and self.less:
+            return self.more.changes.keys() & self.less.changes.keys()
+        return set()
+
 
 def _arm(method: str, **fixed: Any) -> Arm:
     return Arm("c2asr-1", method, fixed)
@@ -159,8 +166,11 @@ def _dualnet_claims() -> Iterator[Claim]:
     for setting, name in _SETTINGS.items():
         dualnet = Arm("dualnet-online", "dualnet", {"setting": setting})
         for rival in ("er", "derpp"):
-            text = f"{name.capitalize()}, DualNet beats {NAMES[rival]}"
-            yield Claim("dualnet", text, "accuracy", dualnet, replace(dualnet, method=rival), "laptop")
+            text, other = f"{name.capitalize()}, DualNet beats {NAMES[rival]}", replace(dualnet, method=rival)
+            yield Claim("dualnet", text, "accuracy", dualnet, other, "laptop")
+            # At these widths, DualNet's two networks have 304,980 weights and the rival's one has 297,948.
+            ours, theirs = (arm.changed(backbone="convnet", width=width) for arm, width in ((dualnet, 20), (other, 28)))
+            yield Claim("dualnet", f"{text} of equal size", "accuracy", ours, theirs, "laptop")
         text = f"{name.capitalize()}, its slow phase helps"
         yield Claim("dualnet", text, "accuracy", dualnet, dualnet.changed(slow_rounds=0), "laptop")
 

@@ -29,7 +29,8 @@ class ArmRuns(NamedTuple):
 def matching_runs(claim: Claim, groups: Sequence[Group]) -> list[tuple[ArmRuns, ...]]:
     """For each dataset, the runs of each arm. `paper` runs come before all others, and the claim's preset next."""
     arms = [arm for arm in (claim.more, claim.less) if arm]
-    pairs = [pair for pair in product(*(_candidates(arm, claim.metric, groups) for arm in arms)) if _compare(pair)]
+    candidates = product(*(_candidates(arm, claim.metric, groups) for arm in arms))
+    pairs = [pair for pair in candidates if _compare(pair, claim.contrasted)]
     presets = {pair[0].group.config.preset for pair in pairs}
     preset = next((name for name in ("paper", claim.preset, "retention", "laptop", "lesson") if name in presets), None)
     chosen: dict[str, tuple[ArmRuns, ...]] = {}
@@ -43,10 +44,11 @@ def shared_seeds(pair: Sequence[ArmRuns]) -> list[int]:
     return sorted(set.intersection(*(set(arm.values) for arm in pair)))
 
 
-def _compare(pair: Sequence[ArmRuns]) -> bool:
+def _compare(pair: Sequence[ArmRuns], contrasted: set[str]) -> bool:
     first, last = pair[0].group, pair[-1].group
     alike = all(first.settings[key] == last.settings[key] for key in _SHARED) and first.notes == last.notes
-    alike = alike and used_protocol(first.config) == used_protocol(last.config)
+    ours, theirs = used_protocol(first.config), used_protocol(last.config)
+    alike = alike and all(ours[key] == theirs[key] for key in ours.keys() - contrasted)
     return alike and bool(shared_seeds(pair)) and _equally_long(first, last)
 
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from c2asr_lib import KitError, Result, plots
 from c2asr_lib.claims import corrected_interval, judge, verdict
 from c2asr_lib.claims.catalogue import CLAIMS, Arm, FrozenEncoder
+from c2asr_lib.models import Backbone, FastSlow, Shape
 from c2asr_lib.store.identity import fingerprint
 from c2asr_lib.store.sidecars import Divergence, Evaluation, Target, TransferProtocol
 from c2asr_lib.studies.tables import config_of
@@ -184,9 +185,32 @@ def test_finetuning_at_a_lower_rate_is_only_the_rate_that_was_tuned(record, tmp_
     assert (gaps[LEAD], gaps[lower]) == ([10] * 3, [7] * 3)
 
 
+def test_a_rival_of_equal_size_meets_dualnet_only_at_the_two_widths_that_match(record, tmp_path):
+    usual = "Task-aware, DualNet beats ER"
+    record("dualnet", [80, 80, 80], "laptop")
+    record("dualnet", [90, 90, 90], "laptop", width=40)
+    record("er", [70, 70, 70], "laptop")
+    record("er", [71, 71, 71], "laptop", width=24)
+    record("er", [72, 72, 72], "laptop", width=28, train_per_class=50)
+    assert judge(tmp_path).differences() == {usual: [10] * 3}
+    record("er", [73, 73, 73], "laptop", width=28)
+    assert judge(tmp_path).differences() == {usual: [10] * 3, f"{usual} of equal size": [7] * 3}
+
+
+def test_the_rivals_of_equal_size_have_nearly_dualnets_weights():
+    """Four convolutions of width w hold 27w + 378w² weights, and their BatchNorms 30w. The fast ones add 15w biases."""
+    claims = [claim for claim in CLAIMS if claim.text.endswith("of equal size")]
+    assert len(claims) == 4
+    for claim in claims:
+        ours, theirs = (Shape(arm.changes["backbone"], 3, arm.changes["width"]) for arm in (claim.more, claim.less))
+        counts = [sum(weight.numel() for weight in net.parameters()) for net in (FastSlow(ours), Backbone(theirs))]
+        assert counts == [2 * (57 * 20 + 378 * 20**2) + 15 * 20, 57 * 28 + 378 * 28**2] == [304_980, 297_948]
+
+
 def test_the_families_have_the_sizes_that_were_fixed_before_the_runs():
     sizes = Counter(claim.family for claim in CLAIMS)
     assert [sizes[name] for name in ("accuracy", "forgetting", "all_class_accuracy", "mnist")] == [14, 7, 8, 8]
+    assert (sizes["stability"], sizes["dualnet"]) == (5, 12)
 
 
 def test_paper_runs_displace_ours_and_each_benchmark_has_its_own_quote(record, tmp_path):
