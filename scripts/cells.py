@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from c2asr_lib.studies.report.content import measure
 
 
-def mean_and_deviation(values: Sequence[float | None]) -> str:
+def mean_and_deviation(values: Sequence[float | None], digits: int = 1) -> str:
     if (measured := measure(values)) is None:
         return "–"
-    text = f"{measured.mean:.1f}" + ("" if measured.deviation is None else f" ± {measured.deviation:.1f}")
+    text = " ± ".join(f"{value:.{digits}f}" for value in (measured.mean, measured.deviation) if value is not None)
     return text.replace("-", "−")

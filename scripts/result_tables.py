@@ -1,6 +1,6 @@
 """The rows of the docs' tables. Their runs are in data/results and data/tuning, and their sweeps in data/sweeps."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -8,18 +8,50 @@ from statistics import fmean
 from typing import Any
 
 from c2asr_lib import Result
+from c2asr_lib.config import Config
 from c2asr_lib.store.identity import identity
 from c2asr_lib.store.scan import Record, find_records
+from c2asr_lib.sweeps.grid import expand
+from c2asr_lib.sweeps.sweep_file import Sweep, read_sweep
 from c2asr_lib.training.resolve import configure
 
 ROOT = Path(__file__).resolve().parents[1]
 SEEDS = {"lesson": range(10, 15), "laptop": range(10, 13), "retention": range(20, 30)}
+Candidates = dict[tuple[Any, ...], list[Result]]  # by the values of the keys that were tuned
 
 
 @cache
 def recorded() -> dict[tuple[str, int], Record]:
     records, _ = find_records(ROOT / "data")
     return {identity(record.config): record for record in records if record.result}
+
+
+def sweep_file(name: str) -> Sweep:
+    return read_sweep(str(ROOT / "data" / "sweeps" / f"{name}.yaml"))
+
+
+def results_of(sweep: Sweep) -> list[Result]:
+    return [record.result for record in records_of(run.config for run in expand(sweep)) if record.result]
+
+
+def records_of(configs: Iterable[Config]) -> list[Record]:
+    records = []
+    for config in configs:
+        if identity(config) not in recorded():
+            raise SystemExit(f"{config.method} at {config.preset} lacks a record. Run its sweep from data/sweeps.")
+        records.append(recorded()[identity(config)])
+    return records
+
+
+def by_values(runs: Iterable[Result], keys: Sequence[str]) -> Candidates:
+    found: Candidates = {}
+    for run in runs:
+        found.setdefault(tuple(run.config.flat()[key] for key in keys), []).append(run)
+    return found
+
+
+def winner(runs: Candidates) -> tuple[Any, ...]:
+    return max(runs, key=lambda values: fmean(run.accuracy or 0 for run in runs[values]))
 
 
 def on_pacs(folder: str) -> list[list[Result]]:
@@ -43,11 +75,7 @@ class Row:
 
     def records(self) -> list[Record]:
         seeds = self.seeds or SEEDS[self.preset]
-        configs = (configure(self.method, self.preset, self.changes | {"seed": seed}) for seed in seeds)
-        keys = [identity(config) for config in configs]
-        if any(key not in recorded() for key in keys):
-            raise SystemExit(f"{self.label} at {self.preset} lacks a record. Run its sweep from data/sweeps.")
-        return [recorded()[key] for key in keys]
+        return records_of(configure(self.method, self.preset, self.changes | {"seed": seed}) for seed in seeds)
 
     def results(self) -> list[Result]:
         return [record.result for record in self.records() if record.result]

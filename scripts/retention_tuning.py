@@ -2,16 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import fmean
 
-from c2asr_lib import Result
 from c2asr_lib.config import ANIMALS_FIRST
-from c2asr_lib.store.identity import identity
-from c2asr_lib.sweeps.grid import expand
-from c2asr_lib.sweeps.sweep_file import read_sweep
 
 from .cells import mean_and_deviation
-from .result_tables import ROOT, Row, recorded
+from .result_tables import Candidates, Row, by_values, results_of, sweep_file, winner
 
 _SCREEN = {"evaluate_on": "valid", "valid_per_class": 1000, "width": 16, "epochs": 20}
 _OBJECTIVES = {"simsiam": "SimSiam", "barlow": "Barlow Twins", "simclr": "SimCLR"}
@@ -22,7 +17,6 @@ TUNED_KEYS = {
     "rehearsal": ("replay_size",),
     "c2asr": ("continuity_weight", "replay_size"),
 }
-Candidates = dict[tuple[float, ...], list[Result]]  # by the values of a method's tuned keys
 
 
 def regimes() -> list[list[str]]:
@@ -54,17 +48,8 @@ def _gaps(more: Row, less: Row) -> list[float]:
 
 def tried() -> dict[str, Candidates]:
     """For each method, the runs of each candidate that the sweep file lists."""
-    found: dict[str, Candidates] = {method: {} for method in TUNED_KEYS}
-    for run in expand(read_sweep(str(ROOT / "data" / "sweeps" / "tune-retention-3-methods.yaml"))):
-        config, result = run.config, recorded()[identity(run.config)].result
-        assert result
-        values = tuple(config.flat()[key] for key in TUNED_KEYS[config.method])
-        found[config.method].setdefault(values, []).append(result)
-    return found
-
-
-def winner(runs: Candidates) -> tuple[float, ...]:
-    return max(runs, key=lambda values: fmean(run.accuracy or 0 for run in runs[values]))
+    runs = by_values(results_of(sweep_file("tune-retention-3-methods")), ["method"])
+    return {method: by_values(runs[(method,)], keys) for method, keys in TUNED_KEYS.items()}
 
 
 def candidates() -> list[list[str]]:

@@ -5,6 +5,8 @@ python -m scripts.summarise_results
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 from itertools import zip_longest
 
 from c2asr_lib import Learner, claims, plots
@@ -16,9 +18,9 @@ from c2asr_lib.studies.transfer import read_target
 from c2asr_lib.support.files import write_atomically
 from c2asr_lib.training.loop import build_learner
 
-from . import retention_tuning
+from . import laptop_tuning, retention_tuning
 from .cells import mean_and_deviation
-from .result_tables import ROOT, TABLES, TRANSFER, on_pacs
+from .result_tables import ROOT, TABLES, TRANSFER, by_values, on_pacs, results_of, sweep_file
 
 PAGES = (ROOT / "README.md", ROOT / "docs" / "results.md")
 COLUMNS = {
@@ -98,11 +100,31 @@ def adapting_candidates() -> list[list[str]]:
     return lines
 
 
+def frozen_encoders() -> list[list[str]]:
+    columns = {
+        "p_same": "“Same”, for one image",
+        "p_same_of_different_images": "“Same”, for two images",
+        "rho_centrality": "ρ, centrality",
+        "rho_contrast": "ρ, contrast",
+        "rho_plain_border": "ρ, plain border",
+    }
+    lines = [["Measured", "kNN (%)", *columns.values(), "Seeds"]]
+    for (backbone,), runs in by_values(results_of(sweep_file("figure-1")), ["backbone"]).items():
+        cells = [mean_and_deviation([run.diagnostics[0][key] for run in runs], digits=2) for key in columns]
+        lines.append([f"`{backbone}`", mean_and_deviation([runs[0].accuracy]), *cells, str(len(runs))])
+    return lines
+
+
 def table(name: str) -> str:
-    special = {
+    special: dict[str, Callable[[], list[list[str]]]] = {
         "transfer": transfer,
         "adapt": adapting,
         "adapt-candidates": adapting_candidates,
+        "frozen": frozen_encoders,
+        "c2asr-candidates": partial(laptop_tuning.candidates, "tune-c2asr"),
+        "c2asr-alternatives": partial(laptop_tuning.candidates, "tune-c2asr-alternatives"),
+        "dualnet-candidates": partial(laptop_tuning.candidates, "tune-dualnet", "tune-dualnet-equal-size"),
+        "dualnet-alternatives": partial(laptop_tuning.candidates, "tune-dualnet-alternatives"),
         "retention": at_equal_compute,
         "retention-regimes": retention_tuning.regimes,
         "retention-candidates": retention_tuning.candidates,

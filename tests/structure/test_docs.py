@@ -13,7 +13,7 @@ from c2asr_lib.sweeps.sweep_file import read_sweep
 from c2asr_lib.training.resolve import configure
 from scripts import pacs, retention_tuning
 from scripts import summarise_results as summary
-from scripts.result_tables import TABLES
+from scripts.result_tables import TABLES, winner
 
 
 @pytest.mark.parametrize("path", summary.PAGES, ids=lambda path: path.name)
@@ -66,7 +66,7 @@ def test_the_retention_presets_remedies_have_the_values_that_won_at_equal_comput
             assert sum(runs[0].images_backward) == pytest.approx(800_000, rel=0.005)
             assert runs[0].updates == pytest.approx([400] * 5 if method != "multitask" else [2000], rel=0.03)
         if method not in ("finetune", "multitask"):  # which keep the preset's rate
-            best = candidates[retention_tuning.winner(candidates)][0].config
+            best = candidates[winner(candidates)][0].config
             assert identity(configure(method, "retention", {"evaluate_on": "valid"})) == identity(best)
 
 

@@ -1,0 +1,48 @@
+"""The tables of how each method was tuned at `laptop`. Each search that a sweep file lists gets a line."""
+
+from collections.abc import Iterable, Iterator
+from statistics import fmean
+from typing import Any
+
+from c2asr_lib import Result
+from c2asr_lib.studies.report.groups import name_value
+
+from .cells import mean_and_deviation
+from .result_tables import Candidates, by_values, results_of, sweep_file, winner
+
+_NOT_SEARCHED = ("method", "setting", "seed")
+_SETTINGS = {"task_aware": "task-aware", "task_free": "task-free"}
+
+
+def searches(name: str) -> Iterator[tuple[list[str], Candidates]]:
+    """The keys of each grid, with the runs of one method in one setting."""
+    sweep = sweep_file(name)
+    for grid in sweep.grid:
+        keys = [key for key in grid if key not in _NOT_SEARCHED]
+        for runs in by_values(results_of(sweep.model_copy(update={"grid": [grid]})), ("method", "setting")).values():
+            yield keys, by_values(runs, keys)
+
+
+def candidates(*names: str) -> list[list[str]]:
+    lines = [["Method", "Candidates", "Best (%)", "Worst (%)", "Seeds"]]
+    for keys, tried in (search for name in names for search in searches(name)):
+        best = winner(tried)
+        worst = min(tried.values(), key=lambda runs: fmean(run.accuracy or 0 for run in runs))
+        text = "; ".join(map(_values, keys, zip(*tried, strict=True), best))
+        scores = [mean_and_deviation([run.accuracy for run in runs]) for runs in (tried[best], worst)]
+        lines.append([_method(worst[0]), text, scores[0], scores[1] if len(tried) > 1 else "–", str(len(worst))])
+    return lines
+
+
+def _values(key: str, values: Iterable[Any], won: Any) -> str:
+    names = {value: f"{value:g}" if isinstance(value, float) else name_value(value) for value in sorted(values)}
+    if len(names) == 1:
+        return f"`{key}={names[won]}`"
+    return f"`{key}` " + ", ".join(f"**{name}**" if value == won else name for value, name in names.items())
+
+
+def _method(run: Result) -> str:
+    config = run.config
+    if config.scorer == "classifier":
+        return f"`{config.method}`, width {config.width}, {_SETTINGS[config.setting]}"
+    return f"`{config.method}`"
