@@ -114,6 +114,14 @@ def scarce_rows(rivals: str, fraction: float, preset: str = "lesson") -> list[Ro
     return with_label(f"{fraction:.0%} labelled", dualnet_rows(rivals, preset, labelled_fraction=fraction))
 
 
+def equal_size_rows(setting: str, **tuned_for_er: Any) -> list[Row]:
+    """DualNet and its rivals of equal size on ten seeds, and then the rivals at the usual width."""
+    wide = {"setting": setting, "width": 28}
+    rivals = with_label("equal size", rows("er", "laptop", **wide, **tuned_for_er) + rows("derpp", "laptop", **wide))
+    main = [replace(row, seeds=range(10, 20)) for row in rivals + dualnet_rows("", "laptop", setting=setting)]
+    return main + rows("er derpp", "laptop", setting=setting)
+
+
 HEADLINE = [
     *rows("finetune", "retention"),
     Row("`finetune`, lower rate", "finetune", {"lr": 0.003}, "retention"),
@@ -142,8 +150,8 @@ TABLES = {
         Row("`c2asr`, rehearsal for L_C", "c2asr", {"continuity_weight": 0, "replay_in_ssl": True}, "laptop"),
         Row("`finetune`, bf16", "finetune", {"precision": "bf16"}, "laptop"),
     ],
-    "laptop-task-free": dualnet_rows("er derpp", "laptop", setting="task_free"),
-    "laptop-task-aware": dualnet_rows("er derpp", "laptop") + scarce_rows("er", 0.1, "laptop"),
+    "laptop-task-free": equal_size_rows("task_free", lr=0.1),
+    "laptop-task-aware": equal_size_rows("task_aware") + scarce_rows("er", 0.1, "laptop"),
     "self-supervised": rows("finetune pnn si der lump cassle c2asr multitask"),
     "objectives": [
         row

@@ -1,7 +1,7 @@
 """What was found for each claim, and how a notebook or a page shows it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from ..errors import look_up, unknown
@@ -39,15 +39,15 @@ class Finding:
     def differences(self) -> list[float]:
         return [a - b for a, b in zip(self.more, self.less, strict=True)]
 
-    @property
-    def rows(self) -> list[PaperRow]:
+    def rows(self, with_our_changes: bool = True) -> list[PaperRow]:
         dataset = self.groups[0].config.dataset if self.groups else ""
-        return [arm.row(dataset) for arm in (self.claim.more, self.claim.less) if isinstance(arm, Arm)]
+        arms = [arm for arm in (self.claim.more, self.claim.less) if isinstance(arm, Arm)]
+        return [(arm if with_our_changes else replace(arm, changes={})).row(dataset) for arm in arms]
 
     @property
     def quoted(self) -> float | None:
         """The difference between the paper's means, where it prints both."""
-        figures = [row.figures.get(self.claim.metric) for row in self.rows]
+        figures = [row.figures.get(self.claim.metric) for row in self.rows()]
         return figures[0].mean - figures[1].mean if len(figures) == 2 and figures[0] and figures[1] else None
 
 
@@ -88,11 +88,12 @@ class Findings:
 
     def scale(self) -> str:
         """A Markdown table of how the runs differ in size from the paper's."""
-        tested = [finding for finding in self if finding.groups and finding.rows]
+        tested = [finding for finding in self if finding.groups and finding.rows()]
         if not tested:
             return "No records."
         ours = [group.config for finding in tested for group in finding.groups]
-        theirs = [config_of(row, "paper", {"device": "cpu"}) for finding in tested for row in finding.rows]
+        published = [row for finding in tested for row in finding.rows(with_our_changes=False)]
+        theirs = [config_of(row, "paper", {"device": "cpu"}) for row in published]
         lines = [["Scale", "The paper", "These runs"]]
         for key, label in _SCALE.items():
             columns = ([getattr(config, key) for config in configs] for configs in (theirs, ours))

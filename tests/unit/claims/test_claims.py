@@ -195,6 +195,7 @@ def test_a_rival_of_equal_size_meets_dualnet_only_at_the_two_widths_that_match(r
     assert judge(tmp_path).differences() == {usual: [10] * 3}
     record("er", [73, 73, 73], "laptop", width=28)
     assert judge(tmp_path).differences() == {usual: [10] * 3, f"{usual} of equal size": [7] * 3}
+    assert "| Its width | 64 | 20, 28 |" in judge(tmp_path).scale()
 
 
 def test_the_rivals_of_equal_size_have_nearly_dualnets_weights():
