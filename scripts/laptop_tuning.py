@@ -1,17 +1,15 @@
 """The tables of how each method was tuned at `laptop`. Each search that a sweep file lists gets a line."""
 
 from collections.abc import Iterable, Iterator
-from statistics import fmean
 from typing import Any
 
 from c2asr_lib import Result
 from c2asr_lib.studies.report.groups import name_value
 
 from .cells import mean_and_deviation
-from .result_tables import Candidates, by_values, results_of, sweep_file, winner
+from .result_tables import Candidates, by_values, mean_accuracy, results_of, sweep_file, winner
 
 _NOT_SEARCHED = ("method", "setting", "seed")
-_SETTINGS = {"task_aware": "task-aware", "task_free": "task-free"}
 
 
 def searches(name: str) -> Iterator[tuple[list[str], Candidates]]:
@@ -27,7 +25,7 @@ def candidates(*names: str) -> list[list[str]]:
     lines = [["Method", "Candidates", "Best (%)", "Worst (%)", "Seeds"]]
     for keys, tried in (search for name in names for search in searches(name)):
         best = winner(tried)
-        worst = min(tried.values(), key=lambda runs: fmean(run.accuracy or 0 for run in runs))
+        worst = min(tried.values(), key=mean_accuracy)
         text = "; ".join(map(_values, keys, zip(*tried, strict=True), best))
         scores = [mean_and_deviation([run.accuracy for run in runs]) for runs in (tried[best], worst)]
         lines.append([_method(worst[0]), text, scores[0], scores[1] if len(tried) > 1 else "–", str(len(worst))])
@@ -44,5 +42,5 @@ def _values(key: str, values: Iterable[Any], won: Any) -> str:
 def _method(run: Result) -> str:
     config = run.config
     if config.scorer == "classifier":
-        return f"`{config.method}`, width {config.width}, {_SETTINGS[config.setting]}"
+        return f"`{config.method}`, width {config.width}, {config.setting.replace('_', '-')}"
     return f"`{config.method}`"

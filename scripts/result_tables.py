@@ -37,9 +37,9 @@ def results_of(sweep: Sweep) -> list[Result]:
 def records_of(configs: Iterable[Config]) -> list[Record]:
     records = []
     for config in configs:
-        if identity(config) not in recorded():
+        if (record := recorded().get(identity(config))) is None:
             raise SystemExit(f"{config.method} at {config.preset} lacks a record. Run its sweep from data/sweeps.")
-        records.append(recorded()[identity(config)])
+        records.append(record)
     return records
 
 
@@ -50,8 +50,12 @@ def by_values(runs: Iterable[Result], keys: Sequence[str]) -> Candidates:
     return found
 
 
+def mean_accuracy(runs: Iterable[Result]) -> float:
+    return fmean(run.accuracy or 0 for run in runs)
+
+
 def winner(runs: Candidates) -> tuple[Any, ...]:
-    return max(runs, key=lambda values: fmean(run.accuracy or 0 for run in runs[values]))
+    return max(runs, key=lambda values: mean_accuracy(runs[values]))
 
 
 def on_pacs(folder: str) -> list[list[Result]]:
@@ -62,7 +66,7 @@ def on_pacs(folder: str) -> list[list[Result]]:
     experiments: dict[str, list[Result]] = {}
     for record in find_records(ROOT / "data" / folder / "adapt")[0]:
         experiments.setdefault(identity(record.config).experiment, []).extend(filter(None, [record.result]))
-    return sorted(experiments.values(), key=lambda runs: (-len(runs), -fmean(run.accuracy or 0 for run in runs)))
+    return sorted(experiments.values(), key=lambda runs: (-len(runs), -mean_accuracy(runs)))
 
 
 @dataclass(frozen=True)
