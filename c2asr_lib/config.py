@@ -435,5 +435,5 @@ PRESETS["retention"] = PRESETS["laptop"] | {
 # The `retention` preset's order of CIFAR-10. Its last tasks have no animals to remind the encoder of its first ones.
 ANIMALS_FIRST = "bird, cat; deer, dog; frog, horse; airplane, automobile; ship, truck"
 
-# The `lesson` preset's rate is too high for the objectives with a trailing target.
-LESSON_RATES = {"byol": 0.001, "moco": 0.003}
+# The `lesson` preset's rate is too high for these objectives. docs/results.md says how each was chosen.
+LESSON_RATES = {"byol": 0.001, "moco": 0.003, "simclr": 0.003}

@@ -21,6 +21,8 @@ METRICS = {
 NAMES = {
     **{"finetune": "finetuning", "lump": "LUMP", "cassle": "CaSSLe", "c2asr": "C²ASR", "multitask": "multitask"},
     **{"pnn": "PNN", "si": "SI", "der": "DER", "er": "ER", "derpp": "DER++", "ctn": "CTN", "dualnet": "DualNet"},
+    **{"rehearsal": "rehearsal", "recalibration": "recalibration", "average": "averaging"},
+    **{"pfr": "PFR", "pnr": "PNR", "osiris": "Osiris", "edsr": "EDSR", "cromo": "CroMo-Mixup"},
 }
 
 _EFFECTS = {
@@ -43,7 +45,7 @@ class Arm:
     method: str
     fixed: Mapping[str, Any] = field(default_factory=dict)
     changes: Mapping[str, Any] = field(default_factory=dict)
-    only_at: str | None = None  # the preset, if its changes were tuned for one
+    only_at: str | None = None  # the preset, if the arm was designed for one
 
     def row(self, dataset: str) -> PaperRow:
         """On a dataset that the table lacks, its first benchmark stands in."""
@@ -151,7 +153,7 @@ def _other_c2asr_claims() -> Iterator[Claim]:
         yield Claim("frozen", text, "rho_centrality", FrozenEncoder(backbone), None, "adapt", "stability")
 
     for objective, name in _OBJECTIVES.items():
-        for rival in _RIVALS:
+        for rival in (*_RIVALS, "rehearsal"):
             ours, theirs = (Arm("c2asr-3", method, {"objective": objective}) for method in ("c2asr", rival))
             yield Claim("objectives", f"Under {name}, C²ASR beats {NAMES[rival]}", "accuracy", ours, theirs, "lesson")
 
@@ -160,6 +162,18 @@ def _other_c2asr_claims() -> Iterator[Claim]:
         yield Claim("baselines", text, "accuracy", c2asr, _arm(rival), "lesson")
     labelled, unlabelled = _arm("finetune", objective="supervised"), _arm("finetune")
     yield Claim("baselines", "Finetuning forgets less without labels", "forgetting", labelled, unlabelled, "lesson")
+
+
+def _leaderboard_claims() -> Iterator[Claim]:
+    """These are our questions, and no paper's. docs/claims.md fixed them before their runs."""
+    methods = "pnn si der recalibration rehearsal average lump cassle pfr pnr osiris edsr cromo c2asr multitask"
+    finetune = replace(_arm("finetune", objective="simclr"), only_at="lesson")
+    arms = {NAMES[method]: replace(finetune, method=method) for method in methods.split()}
+    for name, arm in arms.items():
+        yield Claim("leaderboard", f"{name[0].upper()}{name[1:]} beats finetuning", "accuracy", arm, finetune, "lesson")
+    arms["longer finetuning"] = finetune.changed(epochs=70)  # which passes as many images backward as C²ASR
+    for name in ("PNN", "SI", "DER", "LUMP", "CaSSLe", "rehearsal", "longer finetuning"):
+        yield Claim("rivals", f"Under SimCLR, C²ASR beats {name}", "accuracy", arms["C²ASR"], arms[name], "lesson")
 
 
 def _dualnet_claims() -> Iterator[Claim]:
@@ -195,4 +209,4 @@ def _dualnet_claims() -> Iterator[Claim]:
     yield Claim("supplement", "Offline, the self-supervised loss helps", "accuracy", all_losses, both, "lesson")
 
 
-CLAIMS = (*_equal_compute_claims(), *_other_c2asr_claims(), *_dualnet_claims())
+CLAIMS = (*_equal_compute_claims(), *_other_c2asr_claims(), *_leaderboard_claims(), *_dualnet_claims())

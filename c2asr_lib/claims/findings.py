@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from ..errors import look_up, unknown
+from ..errors import KitError, look_up, unknown
 from ..evaluation.intervals import corrected_interval
+from ..store.result import Result
 from ..studies.report.escaping import markdown_text
 from ..studies.report.groups import Group, name_value
 from ..studies.tables import PaperRow, config_of
@@ -85,6 +86,14 @@ class Findings:
 
     def quoted(self) -> dict[str, float]:
         return {self._label(finding): finding.quoted for finding in self if finding.quoted is not None}
+
+    def results(self) -> dict[str, list[Result]]:
+        """The runs behind these claims, named by their method and by any setting that is not its default."""
+        groups = {group.digest: group for finding in self for group in finding.groups}.values()
+        names = [", ".join(filter(None, [group.config.method, group.name_settings(group.changes)])) for group in groups]
+        if len(set(names)) < len(names):
+            raise KitError("These claims rest on several experiments. Choose those of one with .about(topic).")
+        return {name: group.results for name, group in zip(names, groups, strict=True)}
 
     def scale(self) -> str:
         """A Markdown table of how the runs differ in size from the paper's."""

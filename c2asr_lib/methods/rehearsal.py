@@ -12,7 +12,7 @@ from ..buffers import ASRMemory
 from ..buffers.memory import check_capacity
 from ..config import Config
 from ..data import Batch, Spec, split_classes
-from ..learner import Learner, Terms
+from ..learner import Grid, Learner, Terms
 
 
 class Rehearsal(Learner):
@@ -26,6 +26,12 @@ class Rehearsal(Learner):
     @classmethod
     def defaults(cls, config: Config) -> dict[str, Any]:
         return {"replay_size": config.batch_size // 2} if config.preset == "adapt" else {}
+
+    @classmethod
+    def grid(cls, config: Config) -> Grid:
+        # The stored images' share of the batch is the weight of their loss.
+        most = min(config.batch_size, config.memory_size)
+        return {"replay_size": sorted({max(1, most // part) for part in (4, 2, 1)})}
 
     @classmethod
     def check(cls, config: Config) -> None:

@@ -2,6 +2,7 @@
 
 from .accuracy import accuracy_maps, comparison, curves, task_curves
 from .arrays import correlations, descent_paths, gaps, lines, similarities
+from .cost import leaderboard
 from .diagrams import continuity_diagram, fast_slow_diagram, objectives_diagram, remedies_diagram
 from .explorer import ScoredTask, stability_map
 from .images import image_rows
@@ -25,6 +26,7 @@ __all__ = [
     "histograms",
     "image_rows",
     "intervals",
+    "leaderboard",
     "lines",
     "method_diagram",
     "objectives_diagram",

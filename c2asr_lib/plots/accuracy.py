@@ -10,14 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ..errors import KitError, unknown
-from ..store.comparing import protocol_of, scored_tasks, starting_points
-from ..store.identity import comparable
+from ..errors import unknown
 from ..store.result import Result, show
+from .runs import Runs, accuracy_label, by_name, named
 from .style import legend_below, literal, panels, series
 from .text import widest
-
-Runs = Sequence[Result] | Mapping[str, Result | Sequence[Result]]  # a dict names each run, or each group of seeds
 
 _LONGEST_NAME = 18  # of a task, in characters
 _MOST_NAMES = 10  # along one axis
@@ -27,7 +24,7 @@ def accuracy_maps(results: Runs) -> Figure:
     """Each run's accuracy matrix, on one colour scale."""
     import seaborn as sns  # slow to import, with pandas
 
-    names, results = _named(results)
+    names, results = named(results)
     matrices = [np.array(result.accuracy_matrix, dtype=float) for result in results]
     low, high = min(map(np.nanmin, matrices)), max(map(np.nanmax, matrices))
     size = (4.9, 4.2) if any(map(_has_names, results)) else (4.2, 3.6)
@@ -62,13 +59,13 @@ def accuracy_maps(results: Runs) -> Figure:
         for stage, task in np.argwhere(np.isnan(matrix)):
             if task <= stage or len(matrix) == 1:  # learned, but without a score
                 axis.text(task + 0.5, stage + 0.5, "–", ha="center", va="center", color="0.4")
-    figure.colorbar(axes[0].collections[0], ax=axes, label=_accuracy_label(results))
+    figure.colorbar(axes[0].collections[0], ax=axes, label=accuracy_label(results))
     return figure
 
 
 def task_curves(results: Runs) -> Figure:
     """One panel per task with scores: its accuracy as training moves on. Several seeds show as mean ± deviation."""
-    groups, (_, results) = _by_name(results), _named(results)
+    groups, (_, results) = by_name(results), named(results)
     first, names = results[0], _task_labels(results[0])
     tasks = len(names)
     scored = [t for t in range(tasks) if any(row[t] is not None for run in results for row in run.accuracy_matrix)]
@@ -93,7 +90,7 @@ def task_curves(results: Runs) -> Figure:
         if _has_names(first):
             axis.set_title(names[task])
             _slant_names(axis, range(1, tasks + 1), names)
-    axes[0].set_ylabel(_accuracy_label(results))
+    axes[0].set_ylabel(accuracy_label(results))
     entries = max((axis.get_legend_handles_labels() for axis in axes), key=lambda entries: len(entries[0]))
     columns = 4 if len(scored) == tasks else min(4, len(scored))
     legend_below(figure, *entries, columns=columns)
@@ -102,7 +99,7 @@ def task_curves(results: Runs) -> Figure:
 
 def comparison(results: Runs) -> Figure:
     """Methods beside the two controls, in their paper's metrics. Several seeds show as mean ± deviation."""
-    groups, (_, results) = _by_name(results), _named(results)
+    groups, (_, results) = by_name(results), named(results)
     trials = {run.config.seed: run for run in reversed(results)}.values()  # the first method's, as in the table
     by_features = results[0].config.scorer != "classifier"
     if by_features:
@@ -168,23 +165,6 @@ def curves(result: Result, plotted: Mapping[str, Mapping[str, str]]) -> Figure:
     return figure
 
 
-def _named(runs: Runs) -> tuple[list[str], list[Result]]:
-    if isinstance(runs, Mapping):
-        groups = {name: [group] if isinstance(group, Result) else group for name, group in runs.items()}
-        pairs = [(name, result) for name, group in groups.items() for result in group]
-    else:
-        pairs = [(result.config.method, result) for result in runs]
-    if not pairs:
-        raise KitError("There are no runs to draw. Give at least one result.")
-    for name, result in pairs:
-        if result.accuracy is None:
-            raise KitError(
-                f"The run {name!r} has no accuracy to draw, because it had no labels to score by. Its proxies are in "
-                "result.proxy_matrix, and `c2asr report` draws them."
-            )
-    return [str(name) for name, _ in pairs], [result for _, result in pairs]
-
-
 def _task_labels(result: Result) -> list[str]:
     names = result.task_names if _has_names(result) else range(1, len(result.accuracy_matrix[-1]) + 1)
     return [literal(name, _LONGEST_NAME) for name in names]
@@ -199,31 +179,6 @@ def _slant_names(axis: Any, places: Sequence[float], names: Sequence[str], shift
     step = math.ceil(len(names) / _MOST_NAMES)
     ticks = [place + shift for place in places[::step]]
     axis.set_xticks(ticks, names[::step], rotation=40, ha="right", rotation_mode="anchor")
-
-
-def _accuracy_label(results: Sequence[Result]) -> str:
-    return "kNN accuracy (%)" if all(result.config.scorer == "knn" for result in results) else "accuracy (%)"
-
-
-def _by_name(runs: Runs) -> dict[str, list[Result]]:
-    """Runs share a figure only if they were scored alike, and a group only if nothing but the seed differs."""
-    groups: dict[str, list[Result]] = {}
-    names, results = _named(runs)
-    protocol, starts = protocol_of(results[0].config), starting_points(results)
-    for name, result, start in zip(names, results, starts, strict=True):
-        unlike = [key for key, value in protocol_of(result.config).items() if value != protocol[key]]
-        unlike = unlike or ["the backbone's code or weights"] * (start != starts[0])
-        if unlike := unlike or ["the tasks that they scored"] * (scored_tasks(result) != scored_tasks(results[0])):
-            raise KitError(
-                f"These runs differ in {', '.join(unlike)}, so their scores do not compare. Plot them apart."
-            )
-        group = groups.setdefault(name, [])
-        if group and comparable(group[0].config) != comparable(result.config):
-            raise KitError(f"The {result.config.method} runs differ in more than the seed. Plot them apart.")
-        if any(other.config.seed == result.config.seed for other in group):
-            raise KitError(f"{name} has seed {result.config.seed} twice, which would shrink its deviation. Keep one.")
-        group.append(result)
-    return groups
 
 
 def _with_count(name: str, group: Sequence[Result]) -> str:

@@ -208,10 +208,30 @@ def test_the_rivals_of_equal_size_have_nearly_dualnets_weights():
         assert counts == [2 * (57 * 20 + 378 * 20**2) + 15 * 20, 57 * 28 + 378 * 28**2] == [304_980, 297_948]
 
 
+def test_the_leaderboard_reads_only_simclr_at_lesson_and_its_control_only_at_equal_compute(record, tmp_path):
+    for method in ("c2asr", "finetune"):
+        record(method, [50, 50, 50])
+        record(method, [60, 60, 60], "lesson")
+    assert judge(tmp_path).about("leaderboard", "rivals").differences() == {}
+    record("c2asr", [80, 81, 82], "lesson", objective="simclr", backward=[500, 1250])
+    record("finetune", [70, 70, 70], "lesson", objective="simclr")
+    record("finetune", [75, 75, 75], "lesson", objective="simclr", epochs=70, backward=[875, 875])
+    found = judge(tmp_path).about("leaderboard", "rivals")
+    assert found.differences() == {
+        "C²ASR beats finetuning": [10, 11, 12],
+        "Under SimCLR, C²ASR beats longer finetuning": [5, 6, 7],
+    }
+    accuracies = {name: [run.accuracy for run in runs] for name, runs in found.results().items()}
+    assert accuracies == {"c2asr": [80, 81, 82], "finetune": [70] * 3, "finetune, epochs=70": [75] * 3}
+    with pytest.raises(KitError, match="several experiments"):
+        judge(tmp_path).results()
+
+
 def test_the_families_have_the_sizes_that_were_fixed_before_the_runs():
     sizes = Counter(claim.family for claim in CLAIMS)
     assert [sizes[name] for name in ("accuracy", "forgetting", "all_class_accuracy", "mnist")] == [14, 7, 8, 8]
     assert (sizes["stability"], sizes["dualnet"]) == (5, 12)
+    assert (sizes["leaderboard"], sizes["rivals"], sizes["objectives"]) == (15, 7, 16)
 
 
 def test_paper_runs_displace_ours_and_each_benchmark_has_its_own_quote(record, tmp_path):

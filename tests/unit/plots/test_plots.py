@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 import c2asr_lib as cl
 from c2asr_lib import plots
+from c2asr_lib.training.resolve import configure
 
 
 @pytest.fixture(scope="module")
@@ -204,3 +205,23 @@ def test_gaps_are_bars_and_their_zero_is_clear_of_the_frame():
     assert [bar.get_center()[1] for bar in axis.patches] == pytest.approx([-0.2, 0.8, 0.2, 1.2])
     assert [line.get_label() for line in axis.lines] == ["control"]
     assert axis.get_xlim()[1] > 1
+
+
+def test_the_leaderboard_ranks_means_over_seeds_against_their_compute(result):
+    def runs(method, accuracies, backward, stages=4):
+        configs = [configure(method, "lesson", TINY | {"seed": seed}) for seed in range(len(accuracies))]
+        return [
+            replace(result, config=config, accuracy_matrix=[[accuracy] * 4] * stages, images_backward=backward)
+            for config, accuracy in zip(configs, accuracies, strict=True)
+        ]
+
+    plain, replaying = runs("finetune", [60, 64], [500] * 4), runs("rehearsal", [70], [500, 1000, 1000, 1000])
+    (axis,) = drawn(plots.leaderboard({r"$\b$": plain, "mine": replaying, "all": runs("multitask", [65], [2000], 1)}))
+    assert [(line.get_label(), *line.get_xydata()[0]) for line in axis.lines] == [
+        ("stores images", 3.5, 70),
+        ("trains on all tasks at once", 2, 65),
+        ("stores no images", 2, 62),
+    ]
+    assert [text.get_text().split("   ")[0] for text in axis.texts] == ["70.0", "65.0", "62.0 ± 2.8"]
+    with pytest.raises(cl.KitError, match="'rehearsal' has no count"):
+        plots.leaderboard(plain + runs("rehearsal", [70], [None, 1, 1, 1]))

@@ -1,0 +1,60 @@
+"""The figure of accuracy against compute."""
+
+from statistics import fmean, stdev
+
+from matplotlib.figure import Figure
+
+from ..errors import KitError
+from ..store.identity import comparable
+from ..store.result import Result, show
+from .runs import Runs, accuracy_label, by_name
+from .style import legend_below, literal, panels, series
+
+_KINDS = ("stores no images", "stores images", "trains on all tasks at once")
+
+
+def leaderboard(results: Runs) -> Figure:
+    """Mean accuracy against the images passed backward. A line leads from each point to its place in the ranking."""
+    groups = by_name(results)
+    points = {name: (_thousands_backward(name, group), fmean(_accuracies(group))) for name, group in groups.items()}
+    ranked = sorted(groups, key=lambda name: -points[name][1])
+    figure, (axis,) = panels(1, (8, max(3.5, 1.3 + 0.27 * len(ranked))))
+    for place, name in enumerate(ranked):
+        kind, accuracies = _kind(groups[name][0]), _accuracies(groups[name])
+        style = series(kind) | {"linestyle": ""}
+        axis.plot(*points[name], label=_KINDS[kind], markeredgecolor="white", markersize=8, **style)
+        deviation = f" ± {show(stdev(accuracies))}" if len(accuracies) > 1 else ""
+        axis.annotate(
+            f"{show(points[name][1])}{deviation}   {literal(name, 40)}",
+            points[name],
+            (1.12, 1 - (place + 0.5) / len(ranked)),
+            textcoords="axes fraction",
+            va="center",
+            arrowprops={"arrowstyle": "-", "color": "0.75", "linewidth": 0.7, "relpos": (0, 0.5)},
+            zorder=1,
+        )
+    runs = [run for group in groups.values() for run in group]
+    axis.set(xlabel="compute (thousands of images passed backward)", ylabel=accuracy_label(runs))
+    entries = dict(sorted(zip(*axis.get_legend_handles_labels()[::-1], strict=True), key=lambda entry: entry[0]))
+    legend_below(figure, list(entries.values()), list(entries), columns=3)
+    return figure
+
+
+def _kind(run: Result) -> int:
+    if len(run.accuracy_matrix) < len(run.accuracy_matrix[0]):
+        return 2
+    return int(bool(comparable(run.config).get("memory_size")))
+
+
+def _accuracies(group: list[Result]) -> list[float]:
+    return [run.accuracy or 0 for run in group]  # `by_name` has refused any run without one
+
+
+def _thousands_backward(name: str, group: list[Result]) -> float:
+    counts = [run.total_images_backward for run in group]
+    if None in counts:
+        raise KitError(
+            f"The run {name!r} has no count of the images that it passed backward, because an earlier release made it "
+            "or it has a network of its own. Leave it out, or draw it with plots.comparison."
+        )
+    return fmean(count or 0 for count in counts) / 1000
