@@ -18,7 +18,10 @@ class CaSSLe(DistillingLearner):
         distillation_weight: float = Field(1.0, ge=0)
 
     needs = frozenset({"two_views"})
-    tuned = {"lesson": {"barlow": {"distillation_weight": 0.3}}, "laptop": {"simsiam": {"distillation_weight": 0.3}}}
+    tuned = {
+        "lesson": {"barlow": {"distillation_weight": 0.3}, "simclr": {"distillation_weight": 0.3}},
+        "laptop": {"simsiam": {"distillation_weight": 0.3}},
+    }
 
     @classmethod
     def grid(cls, config: Config) -> Grid:

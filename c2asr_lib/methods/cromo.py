@@ -35,6 +35,7 @@ class CroMo(DistillingLearner):
 
     needs = frozenset({"two_views"})
     stores_images = True
+    tuned = {"lesson": {"simclr": {"distillation_weight": 0.3}}}
 
     @classmethod
     def defaults(cls, config: Config) -> dict[str, Any]:

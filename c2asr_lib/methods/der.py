@@ -20,7 +20,13 @@ class DER(Learner):
         response_weight: Annotated[float, unless_zero("memory_size")] = Field(0.1, ge=0)
 
     stores_images = True
-    tuned = {"lesson": {"barlow": {"response_weight": 100.0}, "supervised": {"response_weight": 3.0}}}
+    tuned = {
+        "lesson": {
+            "barlow": {"response_weight": 100.0},
+            "simclr": {"response_weight": 3.0},
+            "supervised": {"response_weight": 3.0},
+        }
+    }
 
     @classmethod
     def defaults(cls, config: Config) -> dict[str, Any]:

@@ -22,7 +22,7 @@ class LUMP(Learner):
     needs = frozenset({"two_views"})
     stores_images = True
     tuned = {
-        "lesson": {"barlow": {"mixup_alpha": 0.1}},
+        "lesson": {"barlow": {"mixup_alpha": 0.1}, "simclr": {"mixup_alpha": 0.1}},
         "laptop": {"simsiam": {"mixup_alpha": 0.1}},
         "retention": {"simclr": {"mixup_alpha": 1.0}},
     }

@@ -52,6 +52,7 @@ class Osiris(Learner):
     needs = frozenset({"two_views"})
     stores_images = True
     objectives = ("simclr",)
+    tuned = {"lesson": {"simclr": {"consolidation_weight": 0.15}}}
 
     @classmethod
     def own_preset(cls, config: Config) -> dict[str, Any]:

@@ -23,6 +23,7 @@ class PFR(Learner):
         distillation_weight: float = Field(1.0, ge=0)  # λ
 
     needs = frozenset({"two_views"})
+    tuned = {"lesson": {"simclr": {"distillation_weight": 0.2}}}
 
     @classmethod
     def defaults(cls, config: Config) -> dict[str, Any]:

@@ -20,8 +20,11 @@ class Rehearsal(Learner):
         replay_size: int | None = Field(None, ge=1)  # None: the batch size
 
     stores_images = True
-    # A smaller batch and fewer epochs pay for the replay, so that the compute is finetuning's.
-    tuned = {"retention": {"simclr": {"replay_size": 173, "batch_size": 67, "epochs": 13}}}
+    tuned = {
+        "lesson": {"simclr": {"replay_size": 50}},
+        # A smaller batch and fewer epochs pay for the replay, so that the compute is finetuning's.
+        "retention": {"simclr": {"replay_size": 173, "batch_size": 67, "epochs": 13}},
+    }
 
     @classmethod
     def defaults(cls, config: Config) -> dict[str, Any]:

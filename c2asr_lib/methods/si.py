@@ -27,7 +27,13 @@ class SI(Learner):
         penalty_weight: float = Field(100.0, ge=0)  # c
         damping: Annotated[float, unless_zero("penalty_weight")] = Field(1.0, gt=0)  # ξ
 
-    tuned = {"lesson": {"barlow": {"penalty_weight": 0.1}, "supervised": {"penalty_weight": 10.0}}}
+    tuned = {
+        "lesson": {
+            "barlow": {"penalty_weight": 0.1},
+            "simclr": {"penalty_weight": 0.1},
+            "supervised": {"penalty_weight": 10.0},
+        }
+    }
 
     anchor: Tensor  # θ*
     credit: Tensor  # ω
