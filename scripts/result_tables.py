@@ -119,11 +119,11 @@ def scarce_rows(rivals: str, fraction: float, preset: str = "lesson") -> list[Ro
 
 
 def equal_size_rows(setting: str, **tuned_for_er: Any) -> list[Row]:
-    """DualNet and its rivals of equal size on ten seeds, and then the rivals at the usual width."""
+    """The rivals at the usual width and at DualNet's size, and then DualNet, all on ten seeds."""
     wide = {"setting": setting, "width": 28}
-    rivals = with_label("equal size", rows("er", "laptop", **wide, **tuned_for_er) + rows("derpp", "laptop", **wide))
-    main = [replace(row, seeds=range(10, 20)) for row in rivals + dualnet_rows("", "laptop", setting=setting)]
-    return main + rows("er derpp", "laptop", setting=setting)
+    rivals = rows("er derpp", "laptop", setting=setting)
+    rivals += with_label("equal size", rows("er", "laptop", **wide, **tuned_for_er) + rows("derpp", "laptop", **wide))
+    return [replace(row, seeds=range(10, 20)) for row in rivals + dualnet_rows("", "laptop", setting=setting)]
 
 
 HEADLINE = [
@@ -156,17 +156,22 @@ TABLES = {
     ],
     "laptop-task-free": equal_size_rows("task_free", lr=0.1),
     "laptop-task-aware": equal_size_rows("task_aware") + scarce_rows("er", 0.1, "laptop"),
-    "self-supervised": rows("finetune pnn si der lump cassle c2asr multitask"),
+    "self-supervised": rows("finetune pnn si der lump cassle rehearsal c2asr multitask"),
     "objectives": [
         row
         for objective, name in {"moco": "MoCo", "byol": "BYOL", "simsiam": "SimSiam"}.items()
-        for row in with_label(name, rows("finetune lump cassle c2asr", objective=objective))
+        for row in with_label(name, rows("finetune lump cassle rehearsal c2asr", objective=objective))
     ],
     "supervised": rows("finetune pnn si agem gss der multitask", objective="supervised"),
     "task-free": online_rows("er derpp", "task_free", STALE),
     "task-aware": online_rows("er derpp ctn", "task_aware") + TWO_NETWORKS,
     "scarce": scarce_rows("er derpp ctn", 0.1) + scarce_rows("er derpp ctn", 0.25),
 }
+LEADERBOARD = [
+    *rows("finetune pnn si der recalibration rehearsal average lump cassle", objective="simclr"),
+    *rows("pfr pnr osiris edsr cromo c2asr multitask", objective="simclr"),
+    Row("`finetune`, 70 epochs", "finetune", {"objective": "simclr", "epochs": 70}),
+]
 TRANSFER = {
     "Without labels (%)": rows("finetune si der lump cassle c2asr multitask", stop_after=2),
     "With labels (%)": rows("finetune si agem gss der multitask", objective="supervised", stop_after=2),

@@ -1,4 +1,4 @@
-"""Remake figures/overview.png and the tables in README.md and docs/results.md from the recorded runs.
+"""Remake the figures and the tables in README.md and docs/results.md from the recorded runs.
 
 python -m scripts.summarise_results
 """
@@ -18,7 +18,7 @@ from c2asr_lib.studies.transfer import read_target
 from c2asr_lib.support.files import write_atomically
 from c2asr_lib.training.loop import build_learner
 
-from . import laptop_tuning, retention_tuning
+from . import leaderboard, retention_tuning, tuning_tables
 from .cells import mean_and_deviation
 from .result_tables import ROOT, TABLES, TRANSFER, by_values, on_pacs, results_of, sweep_file
 
@@ -121,10 +121,14 @@ def table(name: str) -> str:
         "adapt": adapting,
         "adapt-candidates": adapting_candidates,
         "frozen": frozen_encoders,
-        "c2asr-candidates": partial(laptop_tuning.candidates, "tune-c2asr"),
-        "c2asr-alternatives": partial(laptop_tuning.candidates, "tune-c2asr-alternatives"),
-        "dualnet-candidates": partial(laptop_tuning.candidates, "tune-dualnet", "tune-dualnet-equal-size"),
-        "dualnet-alternatives": partial(laptop_tuning.candidates, "tune-dualnet-alternatives"),
+        "c2asr-candidates": partial(tuning_tables.candidates, "tune-c2asr"),
+        "c2asr-alternatives": partial(tuning_tables.candidates, "tune-c2asr-alternatives"),
+        "dualnet-candidates": partial(tuning_tables.candidates, "tune-dualnet", "tune-dualnet-equal-size"),
+        "dualnet-alternatives": partial(tuning_tables.candidates, "tune-dualnet-alternatives"),
+        "leaderboard": leaderboard.table,
+        "leaderboard-candidates": partial(
+            tuning_tables.candidates, "tune-leaderboard-1-rate", "tune-leaderboard-2-weights"
+        ),
         "retention": at_equal_compute,
         "retention-regimes": retention_tuning.regimes,
         "retention-candidates": retention_tuning.candidates,
@@ -145,6 +149,8 @@ def main() -> None:
     label = "gap in accuracy, in favour of the claim (points)"
     figure = plots.intervals(found.differences(), label, found.quoted(), found.comparisons())
     figure.savefig(ROOT / "figures" / "overview.png", dpi=120)
+    runs = {label.replace("`", ""): results for label, results in leaderboard.ranked().items()}
+    plots.leaderboard(runs).savefig(ROOT / "figures" / "leaderboard.png", dpi=120)
 
 
 if __name__ == "__main__":

@@ -167,11 +167,11 @@ def _other_c2asr_claims() -> Iterator[Claim]:
 def _leaderboard_claims() -> Iterator[Claim]:
     """These are our questions, and no paper's. docs/claims.md fixed them before their runs."""
     methods = "pnn si der recalibration rehearsal average lump cassle pfr pnr osiris edsr cromo c2asr multitask"
-    finetune = replace(_arm("finetune", objective="simclr"), only_at="lesson")
+    finetune = replace(_arm("finetune").changed(objective="simclr"), only_at="lesson")
     arms = {NAMES[method]: replace(finetune, method=method) for method in methods.split()}
     for name, arm in arms.items():
         yield Claim("leaderboard", f"{name[0].upper()}{name[1:]} beats finetuning", "accuracy", arm, finetune, "lesson")
-    arms["longer finetuning"] = finetune.changed(epochs=70)  # which passes as many images backward as C²ASR
+    arms["longer finetuning"] = finetune.changed(objective="simclr", epochs=70)  # as many images backward as C²ASR
     for name in ("PNN", "SI", "DER", "LUMP", "CaSSLe", "rehearsal", "longer finetuning"):
         yield Claim("rivals", f"Under SimCLR, C²ASR beats {name}", "accuracy", arms["C²ASR"], arms[name], "lesson")
 

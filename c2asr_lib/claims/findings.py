@@ -9,7 +9,7 @@ from ..evaluation.intervals import corrected_interval
 from ..store.result import Result
 from ..studies.report.escaping import markdown_text
 from ..studies.report.groups import Group, name_value
-from ..studies.tables import PaperRow, config_of
+from ..studies.tables import TABLES, PaperRow, config_of
 from ..support.private_paths import last_part
 from .catalogue import METRICS, Arm, Claim
 
@@ -102,7 +102,8 @@ class Findings:
             return "No records."
         ours = [group.config for finding in tested for group in finding.groups]
         published = [row for finding in tested for row in finding.rows(with_our_changes=False)]
-        theirs = [config_of(row, "paper", {"device": "cpu"}) for row in published]
+        in_a_paper = {row.method for table in TABLES.values() for row in table.rows}
+        theirs = [config_of(row, "paper", {"device": "cpu"}) for row in published if row.method in in_a_paper]
         lines = [["Scale", "The paper", "These runs"]]
         for key, label in _SCALE.items():
             columns = ([getattr(config, key) for config in configs] for configs in (theirs, ours))

@@ -18,11 +18,10 @@ def leaderboard(results: Runs) -> Figure:
     groups = by_name(results)
     points = {name: (_thousands_backward(name, group), fmean(_accuracies(group))) for name, group in groups.items()}
     ranked = sorted(groups, key=lambda name: -points[name][1])
-    figure, (axis,) = panels(1, (8, max(3.5, 1.3 + 0.27 * len(ranked))))
+    figure, (axis,) = panels(1, (8.5, max(3.5, 1.3 + 0.27 * len(ranked))))
     for place, name in enumerate(ranked):
         kind, accuracies = _kind(groups[name][0]), _accuracies(groups[name])
-        style = series(kind) | {"linestyle": ""}
-        axis.plot(*points[name], label=_KINDS[kind], markeredgecolor="white", markersize=8, **style)
+        axis.plot(*points[name], label=_KINDS[kind], markersize=7, **series(kind))[0].set_linestyle("")
         deviation = f" ± {show(stdev(accuracies))}" if len(accuracies) > 1 else ""
         axis.annotate(
             f"{show(points[name][1])}{deviation}   {literal(name, 40)}",
@@ -41,9 +40,9 @@ def leaderboard(results: Runs) -> Figure:
 
 
 def _kind(run: Result) -> int:
-    if len(run.accuracy_matrix) < len(run.accuracy_matrix[0]):
-        return 2
-    return int(bool(comparable(run.config).get("memory_size")))
+    """Its place in `_KINDS`."""
+    has_one_stage_for_all = len(run.accuracy_matrix) < len(run.accuracy_matrix[0])
+    return 2 if has_one_stage_for_all else int(bool(comparable(run.config).get("memory_size")))
 
 
 def _accuracies(group: list[Result]) -> list[float]:

@@ -1,19 +1,21 @@
 """The docs say what the records and the code say."""
 
 import re
+from dataclasses import replace
 
 import pytest
 from weeks import write_week
 
 import c2asr_lib
+from c2asr_lib.methods import METHODS, find_method
 from c2asr_lib.store.identity import identity
 from c2asr_lib.store.scan import find_records
 from c2asr_lib.sweeps.grid import expand
 from c2asr_lib.sweeps.sweep_file import read_sweep
 from c2asr_lib.training.resolve import configure
-from scripts import pacs, retention_tuning
+from scripts import leaderboard, pacs, retention_tuning, tuning_tables
 from scripts import summarise_results as summary
-from scripts.result_tables import TABLES, winner
+from scripts.result_tables import LEADERBOARD, TABLES, winner
 
 
 @pytest.mark.parametrize("path", summary.PAGES, ids=lambda path: path.name)
@@ -70,10 +72,37 @@ def test_the_retention_presets_remedies_have_the_values_that_won_at_equal_comput
             assert identity(configure(method, "retention", {"evaluate_on": "valid"})) == identity(best)
 
 
+def test_the_leaderboard_has_every_method_that_accepts_its_objective():
+    refusals = {}
+    for method in set(METHODS) - {row.method for row in LEADERBOARD}:
+        with pytest.raises(c2asr_lib.KitError, match="needs labels") as refusals[method]:
+            configure(method, "lesson", {"objective": "simclr"})
+    assert refusals.keys() == {"agem", "gss", "er", "derpp", "ctn", "dualnet", "offline"}
+
+
+def test_the_leaderboards_methods_have_the_best_of_the_three_weights_that_tune_tries():
+    searches = list(tuning_tables.searches("tune-leaderboard-2-weights"))
+    assert len(searches) == 12
+    for (key,), candidates in searches:
+        best = candidates[winner(candidates)][0].config
+        assert [value for (value,) in candidates] == pytest.approx(find_method(best.method).grid(best)[key])
+        default = configure(best.method, "lesson", {"objective": "simclr", "evaluate_on": "valid"})
+        assert identity(default) == identity(best)
+
+
+def test_the_leaderboard_counts_a_teacher_for_each_earlier_task():
+    """SimCLR's encoder is all that finetuning holds. C²ASR keeps three more copies of it, unless told to keep one."""
+    runs = leaderboard.ranked()
+    plain, ours = runs["`finetune`"][0], runs["`c2asr`"][0]
+    latest = replace(ours, config=configure("c2asr", "lesson", {"objective": "simclr", "teachers": "latest"}))
+    held = leaderboard.megabytes_held
+    assert held(ours) - held(latest) == pytest.approx(2 * held(plain))
+
+
 def test_every_method_with_records_is_in_a_table():
     configs = [record.config for record in find_records(summary.ROOT / "data" / "results")[0]]
     recorded = {config.method for config in configs if config.preset != "adapt"}  # whose table lists all its records
-    assert {row.method for table in TABLES.values() for row in table} == recorded
+    assert {row.method for table in (*TABLES.values(), LEADERBOARD) for row in table} == recorded
 
 
 def test_the_guide_has_the_whole_tree_and_names_only_files_that_exist():

@@ -35,8 +35,8 @@ PACKAGE = Path(c2asr_lib.__file__).parent
         (
             ".plots",
             "ScoredTask accuracy_maps buffer_ranks buffer_steps comparison continuity_diagram correlations curves "
-            "descent_paths fast_slow_diagram gaps histograms image_rows intervals lines method_diagram "
-            "objectives_diagram remedies_diagram "
+            "descent_paths fast_slow_diagram gaps histograms image_rows intervals leaderboard lines "
+            "method_diagram objectives_diagram remedies_diagram "
             "similarities stability_map stability_scatter stability_tsne task_curves",
         ),
         (".stability", "Discriminator centrality mismatch score_images stability_score train_discriminator"),

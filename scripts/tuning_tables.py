@@ -1,4 +1,4 @@
-"""The tables of how each method was tuned at `laptop`. Each search that a sweep file lists gets a line."""
+"""The tables of how each method was tuned at `laptop` and `lesson`. Each search that a sweep file lists gets a line."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -9,15 +9,15 @@ from c2asr_lib.studies.report.groups import name_value
 from .cells import mean_and_deviation
 from .result_tables import Candidates, by_values, mean_accuracy, results_of, sweep_file, winner
 
-_NOT_SEARCHED = ("method", "setting", "seed")
+_APART = ("method", "setting", "objective")
 
 
 def searches(name: str) -> Iterator[tuple[list[str], Candidates]]:
-    """The keys of each grid, with the runs of one method in one setting."""
+    """The keys of each grid, with the runs of one method in one setting and under one objective."""
     sweep = sweep_file(name)
     for grid in sweep.grid:
-        keys = [key for key in grid if key not in _NOT_SEARCHED]
-        for runs in by_values(results_of(sweep.model_copy(update={"grid": [grid]})), ("method", "setting")).values():
+        keys = [key for key in grid if key not in (*_APART, "seed")]
+        for runs in by_values(results_of(sweep.model_copy(update={"grid": [grid]})), _APART).values():
             yield keys, by_values(runs, keys)
 
 
