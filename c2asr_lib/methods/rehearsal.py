@@ -33,8 +33,9 @@ class Rehearsal(Learner):
     @classmethod
     def grid(cls, config: Config) -> Grid:
         # The stored images' share of the batch is the weight of their loss.
-        most = min(config.batch_size, config.memory_size)
-        return {"replay_size": sorted({max(1, most // part) for part in (4, 2, 1)})}
+        usual = config.settings["replay_size"] or config.batch_size
+        sizes = {min(max(1, int(usual * factor)), config.memory_size) for factor in (0.25, 0.5, 1, 2)}
+        return {"replay_size": sorted(sizes)[-3:]}
 
     @classmethod
     def check(cls, config: Config) -> None:

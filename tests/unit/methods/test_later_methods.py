@@ -211,7 +211,7 @@ def test_pnr_without_pseudo_negatives_has_the_objectives_own_loss(objective):
     ],
 )
 def test_osiris_by_hand(kind, past):
-    learner = in_the_plane("osiris", "simclr", simclr_temperature=0.5, past_loss=kind)
+    learner = in_the_plane("osiris", "simclr", simclr_temperature=0.5, consolidation_weight=0.5, past_loss=kind)
     learner.objective.encoder = encoder(same, projector=lambda: Times(E, E))
     learner.h, learner.teacher = same(), Frozen(mirror()) if kind == "distillation" else None
     learner.memory.add(images([E, E]))
@@ -224,7 +224,7 @@ def test_osiris_by_hand(kind, past):
 
 
 def test_osiris_replays_three_quarters_of_a_batch_through_its_second_head():
-    learner = in_the_plane("osiris", "simclr", simclr_temperature=0.5, past_loss="replay")
+    learner = in_the_plane("osiris", "simclr", simclr_temperature=0.5, consolidation_weight=0.5, past_loss="replay")
     learner.h = Times(E, E)
     learner.memory.add(images(*[[E, N]] * 9))
     # Through h all views of the three stored images are alike, so each picks its partner from among five.

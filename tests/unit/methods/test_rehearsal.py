@@ -51,3 +51,10 @@ def test_it_is_finetuning_until_something_is_stored():
     ours, plain = (run(method, None, stop_after=2).history for method in ("rehearsal", "finetune"))
     assert ours[:2] == plain[:2]
     assert ours[2] != plain[2]
+
+
+@pytest.mark.parametrize(
+    ("preset", "sizes"), [("lesson", [25, 50, 100]), ("retention", [86, 173, 200]), ("adapt", [16, 32, 64])]
+)
+def test_tuning_tries_the_default_replay_and_none_larger_than_the_memory(preset, sizes):
+    assert Rehearsal.grid(configure("rehearsal", preset, {})) == {"replay_size": sizes}
