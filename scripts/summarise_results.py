@@ -129,6 +129,9 @@ def table(name: str) -> str:
         "leaderboard-candidates": partial(
             tuning_tables.candidates, "tune-leaderboard-1-rate", "tune-leaderboard-2-weights"
         ),
+        "lesson-candidates": partial(tuning_tables.beside_defaults, "tune-lesson-1-barlow", "tune-lesson-4-rates"),
+        "lesson-labelled-candidates": partial(tuning_tables.beside_defaults, "tune-lesson-2-labels"),
+        "lesson-online-candidates": partial(tuning_tables.beside_defaults, "tune-lesson-3-online"),
         "retention": at_equal_compute,
         "retention-regimes": retention_tuning.regimes,
         "retention-candidates": retention_tuning.candidates,
