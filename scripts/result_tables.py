@@ -166,12 +166,12 @@ TABLES = {
     "task-free": online_rows("er derpp", "task_free", STALE),
     "task-aware": online_rows("er derpp ctn", "task_aware") + TWO_NETWORKS,
     "scarce": scarce_rows("er derpp ctn", 0.1) + scarce_rows("er derpp ctn", 0.25),
+    "leaderboard": [
+        *rows("finetune pnn si der recalibration rehearsal average lump cassle", objective="simclr"),
+        *rows("pfr pnr osiris edsr cromo c2asr multitask", objective="simclr"),
+        Row("`finetune`, 70 epochs", "finetune", {"objective": "simclr", "epochs": 70}),
+    ],
 }
-LEADERBOARD = [
-    *rows("finetune pnn si der recalibration rehearsal average lump cassle", objective="simclr"),
-    *rows("pfr pnr osiris edsr cromo c2asr multitask", objective="simclr"),
-    Row("`finetune`, 70 epochs", "finetune", {"objective": "simclr", "epochs": 70}),
-]
 TRANSFER = {
     "Without labels (%)": rows("finetune si der lump cassle c2asr multitask", stop_after=2),
     "With labels (%)": rows("finetune si agem gss der multitask", objective="supervised", stop_after=2),

@@ -5,7 +5,7 @@ python -m scripts.summarise_results
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import zip_longest
 
@@ -20,7 +20,7 @@ from c2asr_lib.training.loop import build_learner
 
 from . import leaderboard, retention_tuning, tuning_tables
 from .cells import mean_and_deviation
-from .result_tables import ROOT, TABLES, TRANSFER, by_values, on_pacs, results_of, sweep_file
+from .result_tables import ROOT, TABLES, TRANSFER, Row, by_values, on_pacs, results_of, sweep_file
 
 PAGES = (ROOT / "README.md", ROOT / "docs" / "results.md")
 COLUMNS = {
@@ -29,11 +29,11 @@ COLUMNS = {
 }
 
 
-def scores(name: str) -> list[list[str]]:
-    first = TABLES[name][0].results()
+def scores(rows: list[Row]) -> list[list[str]]:
+    first = rows[0].results()
     scorer = first[0].config.scorer
     lines = [["Measured", *COLUMNS[scorer].values(), "Seeds"]]
-    for row in TABLES[name]:
+    for row in rows:
         runs = row.results()
         cells = [mean_and_deviation([getattr(run, metric) for run in runs]) for metric in COLUMNS[scorer]]
         lines.append(
@@ -47,12 +47,20 @@ def scores(name: str) -> list[list[str]]:
     return lines
 
 
+def scores_with(rows: list[Row], columns: Sequence[str], cells: Callable[[Row], list[str]]) -> list[list[str]]:
+    """The usual scores, and before the count of seeds, further columns."""
+    heading, *lines = scores(rows)
+    for line, row in zip_longest(lines, rows):  # the controls have no row
+        line[-1:-1] = cells(row) if row else ["–"] * len(columns)
+    return [[*heading[:-1], *columns, heading[-1]], *lines]
+
+
 def at_equal_compute() -> list[list[str]]:
-    """The usual scores, and before the count of seeds, those on MNIST."""
-    heading, *lines = scores("retention")
-    for line, row in zip_longest(lines, TABLES["retention"]):  # the controls have no row
-        line.insert(-1, mean_and_deviation(row.transfer_scores() if row else []))
-    return [[*heading[:-1], "MNIST (%)", heading[-1]], *lines]
+    return scores_with(TABLES["retention"], ["MNIST (%)"], lambda row: [mean_and_deviation(row.transfer_scores())])
+
+
+def with_costs() -> list[list[str]]:
+    return scores_with(leaderboard.ranked(), leaderboard.COSTS, lambda row: leaderboard.costs(row.results()))
 
 
 def transfer_controls(record: Record) -> dict[str, Scores]:
@@ -116,6 +124,7 @@ def frozen_encoders() -> list[list[str]]:
 
 
 def table(name: str) -> str:
+    beside_defaults = partial(tuning_tables.candidates, with_defaults=True)
     special: dict[str, Callable[[], list[list[str]]]] = {
         "transfer": transfer,
         "adapt": adapting,
@@ -125,18 +134,18 @@ def table(name: str) -> str:
         "c2asr-alternatives": partial(tuning_tables.candidates, "tune-c2asr-alternatives"),
         "dualnet-candidates": partial(tuning_tables.candidates, "tune-dualnet", "tune-dualnet-equal-size"),
         "dualnet-alternatives": partial(tuning_tables.candidates, "tune-dualnet-alternatives"),
-        "leaderboard": leaderboard.table,
+        "leaderboard": with_costs,
         "leaderboard-candidates": partial(
             tuning_tables.candidates, "tune-leaderboard-1-rate", "tune-leaderboard-2-weights"
         ),
-        "lesson-candidates": partial(tuning_tables.beside_defaults, "tune-lesson-1-barlow", "tune-lesson-4-rates"),
-        "lesson-labelled-candidates": partial(tuning_tables.beside_defaults, "tune-lesson-2-labels"),
-        "lesson-online-candidates": partial(tuning_tables.beside_defaults, "tune-lesson-3-online"),
+        "lesson-candidates": partial(beside_defaults, "tune-lesson-1-barlow", "tune-lesson-4-rates"),
+        "lesson-labelled-candidates": partial(beside_defaults, "tune-lesson-2-labels"),
+        "lesson-online-candidates": partial(beside_defaults, "tune-lesson-3-online"),
         "retention": at_equal_compute,
         "retention-regimes": retention_tuning.regimes,
         "retention-candidates": retention_tuning.candidates,
     }
-    heading, *lines = special[name]() if name in special else scores(name)
+    heading, *lines = special[name]() if name in special else scores(TABLES[name])
     return "".join(f"| {' | '.join(line)} |\n" for line in [heading, ["---"] * len(heading), *lines])
 
 
@@ -152,7 +161,7 @@ def main() -> None:
     label = "gap in accuracy, in favour of the claim (points)"
     figure = plots.intervals(found.differences(), label, found.quoted(), found.comparisons())
     figure.savefig(ROOT / "figures" / "overview.png", dpi=120)
-    runs = {label.replace("`", ""): results for label, results in leaderboard.ranked().items()}
+    runs = {row.label.replace("`", ""): row.results() for row in leaderboard.ranked()}
     plots.leaderboard(runs).savefig(ROOT / "figures" / "leaderboard.png", dpi=120)
 
 

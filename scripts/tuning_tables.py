@@ -5,10 +5,9 @@ from typing import Any
 
 from c2asr_lib import Result
 from c2asr_lib.studies.report.groups import name_value
-from c2asr_lib.training.resolve import configure
 
 from .cells import mean_and_deviation
-from .result_tables import Candidates, by_values, mean_accuracy, records_of, results_of, sweep_file, winner
+from .result_tables import Candidates, Row, by_values, mean_accuracy, results_of, sweep_file, winner
 
 _APART = ("method", "setting", "objective")
 
@@ -22,27 +21,26 @@ def searches(name: str) -> Iterator[tuple[list[str], Candidates]]:
             yield keys, by_values(runs, keys)
 
 
-def candidates(*names: str) -> list[list[str]]:
-    lines = [["Method", "Candidates", "Best (%)", "Worst (%)", "Seeds"]]
+def candidates(*names: str, with_defaults: bool = False) -> list[list[str]]:
+    """with_defaults: also score each default, which need not win if an earlier search chose it."""
+    lines = [["Method", "Candidates", "Best (%)", "Worst (%)", *["Default", "Its score (%)"] * with_defaults, "Seeds"]]
     for keys, tried in (search for name in names for search in searches(name)):
         best = winner(tried)
         worst = min(tried.values(), key=mean_accuracy)
         text = "; ".join(map(_values, keys, zip(*tried, strict=True), best))
         scores = [mean_and_deviation([run.accuracy for run in runs]) for runs in (tried[best], worst)]
-        lines.append([_method(worst[0]), text, scores[0], scores[1] if len(tried) > 1 else "–", str(len(worst))])
+        cells = [scores[0], scores[1] if len(tried) > 1 else "–", *(_default(keys, worst) if with_defaults else [])]
+        lines.append([_method(worst[0]), text, *cells, str(len(worst))])
     return lines
 
 
-def beside_defaults(*names: str) -> list[list[str]]:
-    """The candidates, with the score of each method's default. An earlier search chose it, so it need not win here."""
-    heading, *lines = candidates(*names)
-    for line, (keys, tried) in zip(lines, (search for name in names for search in searches(name)), strict=True):
-        config = tried[winner(tried)][0].config
-        kept = {key: getattr(config, key) for key in ("objective", "setting", "evaluate_on", "stop_after")}
-        defaults = [configure(config.method, config.preset, kept | {"seed": seed}) for seed in range(3)]
-        accuracies = [record.result.accuracy for record in records_of(defaults) if record.result]
-        line[-1:-1] = [", ".join(_name(defaults[0].flat()[key]) for key in keys), mean_and_deviation(accuracies)]
-    return [[*heading[:-1], "Default", "Its score (%)", heading[-1]], *lines]
+def _default(keys: list[str], like: list[Result]) -> list[str]:
+    """Its values of these keys, and its score on the same trials."""
+    config = like[0].config
+    kept = {key: getattr(config, key) for key in ("objective", "setting", "evaluate_on", "stop_after")}
+    runs = Row("", config.method, kept, config.preset, [run.config.seed for run in like]).results()
+    values = ", ".join(_name(runs[0].config.flat()[key]) for key in keys)
+    return [values, mean_and_deviation([run.accuracy for run in runs])]
 
 
 def _name(value: Any) -> str:

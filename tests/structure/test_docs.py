@@ -15,7 +15,7 @@ from c2asr_lib.sweeps.sweep_file import read_sweep
 from c2asr_lib.training.resolve import configure
 from scripts import leaderboard, pacs, retention_tuning, tuning_tables
 from scripts import summarise_results as summary
-from scripts.result_tables import LEADERBOARD, TABLES, winner
+from scripts.result_tables import TABLES, winner
 
 
 @pytest.mark.parametrize("path", summary.PAGES, ids=lambda path: path.name)
@@ -74,7 +74,7 @@ def test_the_retention_presets_remedies_have_the_values_that_won_at_equal_comput
 
 def test_the_leaderboard_has_every_method_that_accepts_its_objective():
     refusals = {}
-    for method in set(METHODS) - {row.method for row in LEADERBOARD}:
+    for method in set(METHODS) - {row.method for row in TABLES["leaderboard"]}:
         with pytest.raises(c2asr_lib.KitError, match="needs labels") as refusals[method]:
             configure(method, "lesson", {"objective": "simclr"})
     assert refusals.keys() == {"agem", "gss", "er", "derpp", "ctn", "dualnet", "offline"}
@@ -92,7 +92,7 @@ def test_the_leaderboards_methods_have_the_best_of_the_three_weights_that_tune_t
 
 def test_the_leaderboard_counts_a_teacher_for_each_earlier_task():
     """SimCLR's encoder is all that finetuning holds. C²ASR keeps three more copies of it, unless told to keep one."""
-    runs = leaderboard.ranked()
+    runs = {row.label: row.results() for row in TABLES["leaderboard"]}
     plain, ours = runs["`finetune`"][0], runs["`c2asr`"][0]
     latest = replace(ours, config=configure("c2asr", "lesson", {"objective": "simclr", "teachers": "latest"}))
     held = leaderboard.megabytes_held
@@ -102,7 +102,7 @@ def test_the_leaderboard_counts_a_teacher_for_each_earlier_task():
 def test_every_method_with_records_is_in_a_table():
     configs = [record.config for record in find_records(summary.ROOT / "data" / "results")[0]]
     recorded = {config.method for config in configs if config.preset != "adapt"}  # whose table lists all its records
-    assert {row.method for table in (*TABLES.values(), LEADERBOARD) for row in table} == recorded
+    assert {row.method for table in TABLES.values() for row in table} == recorded
 
 
 def test_the_guide_has_the_whole_tree_and_names_only_files_that_exist():

@@ -327,3 +327,7 @@ def test_cromo_without_its_blend_is_cassle():
 def test_cromo_refuses_more_stored_images_than_it_can_pair():
     with pytest.raises(KitError, match=r"replay_size=9 is too many\. Choose at most 8"):
         configure("cromo", "lesson", TINY | {"replay_size": 9})
+
+
+def test_osiris_keeps_its_published_weight_where_it_was_not_tuned():
+    assert configure("osiris", "paper", {"device": "cpu"}).settings["consolidation_weight"] == 0.5
