@@ -13,6 +13,7 @@ from .models import Discriminator, evaluating
 __all__ = ["Discriminator", "centrality", "mismatch", "score_images", "stability_score", "train_discriminator"]
 
 _PIXELS_PER_PASS = 2**18  # keeps activations in the CPU's cache
+_PIXELS_PER_GPU_PASS = 2**22  # a GPU would spend smaller passes waiting for the host
 
 
 def mismatch(z: Tensor) -> Tensor:
@@ -74,7 +75,8 @@ def score_images(
 
 def score_views(images: Tensor, embed_view: Callable[[Tensor], Tensor], discriminator: Discriminator, m: int) -> Tensor:
     """The same, where `embed_view` draws a fresh view of each image in a batch, and encodes them."""
-    images_per_pass = max(1, _PIXELS_PER_PASS // (2 * m * images[0, 0].numel()))
+    pixels = _PIXELS_PER_PASS if discriminator.output.weight.is_cpu else _PIXELS_PER_GPU_PASS
+    images_per_pass = max(1, pixels // (2 * m * images[0, 0].numel()))
     scores = []
     with evaluating(discriminator):
         for chunk in images.split(images_per_pass):
