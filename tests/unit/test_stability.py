@@ -50,3 +50,21 @@ def test_a_trained_discriminator_ranks_images_by_how_little_their_views_vary(mon
     scores = stability.score_views(torch.tensor([5, 0.1, 1]).view(3, 1, 1, 1), embed_view, discriminator, m=20)
     assert scores.argsort(descending=True).tolist() == [1, 2, 0]
     assert encoded == [80, 40]  # 40 passes an image, for its 400 pairs
+
+
+def test_an_accelerator_scores_more_images_in_a_pass(monkeypatch):
+    """An image's 40 views of 32 × 32 pixels hold 40,960, which goes 6 times into 2¹⁸ and 102 times into 2²²."""
+    monkeypatch.setattr(stability, "stability_score", lambda logits: torch.zeros(len(logits)))  # meta has no values
+
+    def passes(device):
+        sizes = []
+
+        def embed_view(copies):
+            sizes.append(len(copies) // 40)
+            return torch.zeros(len(copies), 8, device=device)
+
+        stability.score_views(torch.zeros(110, 3, 32, 32), embed_view, Discriminator(8, 4).to(device), m=20)
+        return sizes
+
+    assert passes("cpu") == [6] * 18 + [2]
+    assert passes("meta") == [102, 8]
