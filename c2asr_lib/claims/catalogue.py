@@ -10,6 +10,7 @@ METRICS = {
     "accuracy": "accuracy",
     "all_class_accuracy": "accuracy over all classes",
     "forgetting": "forgetting",
+    "gain": "gain over the pretrained encoder",
     "mnist": "MNIST",
     "fashion_mnist": "Fashion-MNIST",
     "svhn": "SVHN",
@@ -71,12 +72,23 @@ class FrozenEncoder:
 
 
 @dataclass(frozen=True)
+class Adapted:
+    """The runs in which this method adapts a pretrained encoder to the domains of PACS."""
+
+    method: str
+    dataset: str = "pacs-64"
+
+
+AnyArm = Arm | FrozenEncoder | Adapted
+
+
+@dataclass(frozen=True)
 class Claim:
     topic: str
     text: str
     metric: str
-    more: Arm | FrozenEncoder
-    less: Arm | None  # None stands for zero
+    more: AnyArm
+    less: AnyArm | None  # None stands for zero
     preset: str  # at which the kit's own records test it
     corrected_with: str | None = None  # its family, if that is not its topic
 
@@ -88,7 +100,7 @@ class Claim:
     @property
     def contrasted(self) -> set[str]:
         """The settings that both arms fix. Their runs may differ in these, though a protocol must otherwise match."""
-        if isinstance(self.more, Arm) and self.less:
+        if isinstance(self.more, Arm) and isinstance(self.less, Arm):
             return self.more.changes.keys() & self.less.changes.keys()
         return set()
 
@@ -176,6 +188,19 @@ def _leaderboard_claims() -> Iterator[Claim]:
         yield Claim("rivals", f"Under SimCLR, C²ASR beats {name}", "accuracy", arms["C²ASR"], arms[name], "lesson")
 
 
+def _adapting_claims() -> Iterator[Claim]:
+    """These are our questions too."""
+
+    def claim(text: str, metric: str, better: str, worse: str | None) -> Claim:
+        return Claim("adapting", text, metric, Adapted(better), Adapted(worse) if worse else None, "adapt")
+
+    remedies = ("rehearsal", "average", "lump", "cassle", "pnr", "c2asr")
+    for method in ("finetune", *remedies):
+        yield claim(f"On PACS, {NAMES[method]} beats the pretrained encoder", "gain", method, None)
+    for method, rival in (*((method, "finetune") for method in remedies), ("c2asr", "rehearsal")):
+        yield claim(f"On PACS, {NAMES[method]} beats {NAMES[rival]}", "accuracy", method, rival)
+
+
 def _dualnet_claims() -> Iterator[Claim]:
     for setting, name in _SETTINGS.items():
         dualnet = Arm("dualnet-online", "dualnet", {"setting": setting})
@@ -209,4 +234,10 @@ def _dualnet_claims() -> Iterator[Claim]:
     yield Claim("supplement", "Offline, the self-supervised loss helps", "accuracy", all_losses, both, "lesson")
 
 
-CLAIMS = (*_equal_compute_claims(), *_other_c2asr_claims(), *_leaderboard_claims(), *_dualnet_claims())
+CLAIMS = (
+    *_equal_compute_claims(),
+    *_other_c2asr_claims(),
+    *_leaderboard_claims(),
+    *_adapting_claims(),
+    *_dualnet_claims(),
+)

@@ -88,9 +88,15 @@ class Findings:
         return {self._label(finding): finding.quoted for finding in self if finding.quoted is not None}
 
     def results(self) -> dict[str, list[Result]]:
-        """The runs behind these claims, named by their method and by any setting that is not its default."""
+        """The runs behind these claims, named by their method and by any changed setting that they do not all share."""
         groups = {group.digest: group for finding in self for group in finding.groups}.values()
-        names = [", ".join(filter(None, [group.config.method, group.name_settings(group.changes)])) for group in groups]
+
+        def name(group: Group) -> str:
+            changes = group.changes.items()
+            own = dict(item for item in changes if any(item not in other.changes.items() for other in groups))
+            return ", ".join(filter(None, [group.config.method, group.name_settings(own)]))
+
+        names = list(map(name, groups))
         if len(set(names)) < len(names):
             raise KitError("These claims rest on several experiments. Choose those of one with .about(topic).")
         return {name: group.results for name, group in zip(names, groups, strict=True)}

@@ -13,11 +13,14 @@ from ..store.usage import used_protocol, without_unused
 from ..studies.report.groups import Group
 from ..studies.report.quotes import is_papers_problem
 from ..studies.tables import config_of
-from .catalogue import Arm, Claim, FrozenEncoder
+from ..support.private_paths import last_part
+from ..training.resolve import configure
+from .catalogue import Adapted, AnyArm, Arm, Claim, FrozenEncoder
 
 _KIND = ("objective", "scorer", "setting", "labelled_fraction", "evaluate_on", "variant")
 _SHARED = ("preset", "precision")
 _COMPUTE_TOLERANCE = 0.01
+_FEWEST_SEEDS = 3  # for a verdict
 
 
 class ArmRuns(NamedTuple):
@@ -27,11 +30,15 @@ class ArmRuns(NamedTuple):
 
 
 def matching_runs(claim: Claim, groups: Sequence[Group]) -> list[tuple[ArmRuns, ...]]:
-    """For each dataset, the runs of each arm. `paper` runs come before all others, and the claim's preset next."""
+    """For each dataset, the runs of each arm. `paper` runs come before all others, and the claim's preset next.
+
+    A preset that has too few seeds for a verdict never displaces one that has enough.
+    """
     arms = [arm for arm in (claim.more, claim.less) if arm]
     candidates = product(*(_candidates(arm, claim.metric, groups) for arm in arms))
     pairs = [pair for pair in candidates if _compare(pair, claim.contrasted)]
-    presets = {pair[0].group.config.preset for pair in pairs}
+    decisive = [pair for pair in pairs if len(_seeds_tried(pair)) >= _FEWEST_SEEDS]
+    presets = {pair[0].group.config.preset for pair in decisive or pairs}
     preset = next((name for name in ("paper", claim.preset, "retention", "laptop", "lesson") if name in presets), None)
     chosen: dict[str, tuple[ArmRuns, ...]] = {}
     for pair in sorted(pairs, key=lambda pair: (sum(arm.departures for arm in pair), -len(shared_seeds(pair)))):
@@ -42,6 +49,12 @@ def matching_runs(claim: Claim, groups: Sequence[Group]) -> list[tuple[ArmRuns, 
 
 def shared_seeds(pair: Sequence[ArmRuns]) -> list[int]:
     return sorted(set.intersection(*(set(arm.values) for arm in pair)))
+
+
+def _seeds_tried(pair: Sequence[ArmRuns]) -> set[int]:
+    """Those that diverged count too, or a divergence would choose the runs."""
+    diverged = {seed for arm in pair for seed, gap in arm.group.gaps.items() if gap == "diverged"}
+    return {*shared_seeds(pair), *diverged}
 
 
 def _compare(pair: Sequence[ArmRuns], contrasted: set[str]) -> bool:
@@ -67,7 +80,7 @@ def _images_backward(group: Group) -> int:
     return result.total_images_backward or 0
 
 
-def _candidates(arm: Arm | FrozenEncoder, metric: str, groups: Sequence[Group]) -> list[ArmRuns]:
+def _candidates(arm: AnyArm, metric: str, groups: Sequence[Group]) -> list[ArmRuns]:
     found = []
     for group in groups:
         if group.config.method == arm.method and (departures := _departures(arm, group)) is not None:
@@ -76,15 +89,22 @@ def _candidates(arm: Arm | FrozenEncoder, metric: str, groups: Sequence[Group]) 
     return found
 
 
-def _departures(arm: Arm | FrozenEncoder, group: Group) -> int | None:
+def _departures(arm: AnyArm, group: Group) -> int | None:
     """How many of the group's settings are not the arm's usual ones, or None if it cannot stand for the arm."""
     config = group.config
     if isinstance(arm, FrozenEncoder):
         return 0 if (config.backbone, config.pretrained, config.evaluate_on) == (arm.backbone, True, "test") else None
-    if (usual := _usual(arm, config)) is None:
+    if (usual := _usual_on_pacs(arm, config) if isinstance(arm, Adapted) else _usual(arm, config)) is None:
         return None
     wanted = {key: value for key, value in usual.flat().items() if key not in ("seed", "device")}
     return sum(group.settings.get(key, value) != value for key, value in wanted.items())
+
+
+def _usual_on_pacs(arm: Adapted, config: Config) -> Config | None:
+    """The method's settings at `adapt`, if the run can stand for the arm. Its images may be gone, and are not named."""
+    met = (last_part(config.dataset), config.scenario, config.pretrained, config.evaluate_on, config.extends)
+    is_the_test = met == (arm.dataset, "domain", True, "test", None)
+    return configure(arm.method, "adapt", {"device": "cpu"}) if is_the_test else None
 
 
 def _usual(arm: Arm, config: Config) -> Config | None:

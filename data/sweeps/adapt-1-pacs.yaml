@@ -1,7 +1,7 @@
-# The leaderboard on PACS. docs/claims.md fixes its contrasts.
-# Give the images with --set dataset=pacs-64, which docs/results.md says how to make.
+# The adapt preset on test images. Give them with --set dataset=pacs-64. docs/results.md says how to make that folder.
 preset: adapt
 threads: 1
 set: {scenario: domain, task_order: "photo,art_painting,cartoon,sketch", hold_out: scattered, extendable: false}
 grid:
-  - {method: [finetune, rehearsal, average, lump, cassle, pnr, c2asr], seed: [20, 21, 22, 23, 24, 25, 26, 27, 28, 29]}
+  - {method: [average, finetune], seed: [10, 11, 12, 13, 14]}
+  - {method: [rehearsal, c2asr], seed: 10}

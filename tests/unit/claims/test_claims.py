@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from weeks import write_week
 
 from c2asr_lib import KitError, Result, plots
 from c2asr_lib.claims import corrected_interval, judge, verdict
@@ -148,6 +149,39 @@ def test_runs_at_other_presets_can_be_left_out(record, tmp_path):
         judge(tmp_path, presets=["labtop"])
 
 
+def test_too_few_seeds_at_paper_do_not_displace_enough_at_another_preset_unless_some_diverged(record, tmp_path):
+    record("finetune", [70, 70, 70], "paper")
+    record("c2asr", [75, 75], "paper")
+    assert judge(tmp_path).differences()[f"{LEAD} (cifar10, paper)"] == [5, 5]
+    record("finetune", [70, 70, 70])
+    record("c2asr", [71, 72, 73])
+    assert judge(tmp_path).differences()[LEAD] == [1, 2, 3]
+    (tmp_path / "lost").mkdir()
+    Divergence(config=configure("c2asr", "paper", {"seed": 12}), message="NaN").save(tmp_path / "lost")
+    assert judge(tmp_path).differences()[f"{LEAD} (cifar10, paper)"] == [5, 5]
+
+
+def test_adapting_is_judged_on_pacs_alone_against_finetuning_and_the_pretrained_encoder(record, tmp_path):
+    """The made-up records give the pretrained encoder 50."""
+    for name in ("pacs-64", "photos"):
+        for domain in ("photo", "sketch"):
+            write_week(tmp_path / name / domain)
+    on_pacs = {"preset": "adapt", "dataset": tmp_path / "pacs-64", "scenario": "domain", "task_order": "sketch,photo"}
+    for other in ({"dataset": tmp_path / "photos"}, {"evaluate_on": "valid"}, {"pretrained": False}):
+        record("average", [90, 90, 90], **on_pacs | other)
+    assert judge(tmp_path).differences() == {}
+    record("average", [53, 54, 55], **on_pacs)
+    record("average", [99, 99, 99], **on_pacs, earlier_share=0.9)
+    record("average", [98, 98, 98], **on_pacs, lr=0.00005, batch_size=64)  # the preset's values, but not averaging's
+    record("finetune", [51, 51, 51], **on_pacs)
+    assert judge(tmp_path).differences() == {
+        "On PACS, finetuning beats the pretrained encoder": [1, 1, 1],
+        "On PACS, averaging beats the pretrained encoder": [3, 4, 5],
+        "On PACS, averaging beats finetuning": [2, 3, 4],
+    }
+    assert "finetune" in judge(tmp_path).results()  # without the order of the tasks, which all the runs share
+
+
 def test_the_presets_own_run_is_judged_and_not_the_best(record, tmp_path):
     record("finetune", [70, 70, 70])
     record("c2asr", [99, 99, 99], continuity_weight=77)
@@ -231,7 +265,7 @@ def test_the_families_have_the_sizes_that_were_fixed_before_the_runs():
     sizes = Counter(claim.family for claim in CLAIMS)
     assert [sizes[name] for name in ("accuracy", "forgetting", "all_class_accuracy", "mnist")] == [14, 7, 8, 8]
     assert (sizes["stability"], sizes["dualnet"]) == (5, 12)
-    assert (sizes["leaderboard"], sizes["rivals"], sizes["objectives"]) == (15, 7, 16)
+    assert (sizes["leaderboard"], sizes["rivals"], sizes["objectives"], sizes["adapting"]) == (15, 7, 16, 14)
 
 
 def test_paper_runs_displace_ours_and_each_benchmark_has_its_own_quote(record, tmp_path):
