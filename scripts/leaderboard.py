@@ -4,7 +4,7 @@ from itertools import chain
 from statistics import fmean, median
 
 from c2asr_lib import Result
-from c2asr_lib.data import load_stream
+from c2asr_lib.data import Spec
 from c2asr_lib.methods import find_method
 from c2asr_lib.store.identity import comparable
 from c2asr_lib.training.loop import build_learner
@@ -20,7 +20,10 @@ def ranked() -> list[Row]:
 
 def megabytes_held(run: Result) -> float:
     """Of every weight and buffer during the last task. The memory of images is empty, since nothing trains here."""
-    learner = build_learner(find_method(run.config.method), run.config, load_stream(run.config, None).spec)
+    config = run.config.model_copy(update={"pretrained": False})  # the same sizes, and no download
+    shape, tasks = tuple(run.image_shape or ()), ((),) * len(run.updates)
+    spec = Spec(shape, (), tasks, mean=(0,) * shape[0], std=(1,) * shape[0])
+    learner = build_learner(find_method(config.method), config, spec)
     for t in range(len(run.updates)):
         learner.begin_task(t)
     return sum(tensor.nbytes for tensor in chain(learner.parameters(), learner.buffers())) / 1e6

@@ -5,7 +5,12 @@ python -m scripts.pacs keep runs/adapt data/results/adapt
 """
 
 import argparse
+import atexit
+import shutil
+import tempfile
 from dataclasses import replace
+from functools import cache
+from itertools import product
 from pathlib import Path
 
 from PIL import Image
@@ -28,6 +33,17 @@ def shrink(source: Path, target: Path) -> None:
         small.parent.mkdir(parents=True, exist_ok=True)
         with Image.open(file) as image:
             image.convert("RGB").resize((64, 64), Image.Resampling.LANCZOS).save(small, quality=90)
+
+
+@cache
+def stand_in() -> Path:
+    """A folder in the layout of PACS. A sweep file can then be expanded, and its records found, without the images."""
+    folder = Path(tempfile.mkdtemp()) / NAME
+    atexit.register(shutil.rmtree, folder.parent)
+    for domain, name, number in product(DOMAINS, ("dog", "horse"), range(5)):
+        (folder / domain / name).mkdir(parents=True, exist_ok=True)
+        Image.effect_noise((64, 64), 50).save(folder / domain / name / f"{number}.png")
+    return folder
 
 
 def without_path(config: Config) -> Config:

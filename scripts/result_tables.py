@@ -15,8 +15,10 @@ from c2asr_lib.sweeps.grid import expand
 from c2asr_lib.sweeps.sweep_file import Sweep, read_sweep
 from c2asr_lib.training.resolve import configure
 
+from . import pacs
+
 ROOT = Path(__file__).resolve().parents[1]
-SEEDS = {"lesson": range(10, 15), "laptop": range(10, 13), "retention": range(20, 30)}
+SEEDS = {"lesson": range(10, 15), "laptop": range(10, 13), "retention": range(20, 30), "adapt": range(10, 15)}
 Candidates = dict[tuple[Any, ...], list[Result]]  # by the values of the keys that were tuned
 
 
@@ -27,7 +29,10 @@ def recorded() -> dict[tuple[str, int], Record]:
 
 
 def sweep_file(name: str) -> Sweep:
-    return read_sweep(str(ROOT / "data" / "sweeps" / f"{name}.yaml"))
+    sweep = read_sweep(str(ROOT / "data" / "sweeps" / f"{name}.yaml"))
+    if sweep.preset == "adapt":
+        sweep.set.setdefault("dataset", pacs.stand_in())
+    return sweep
 
 
 def results_of(sweep: Sweep) -> list[Result]:
@@ -37,7 +42,7 @@ def results_of(sweep: Sweep) -> list[Result]:
 def records_of(configs: Iterable[Config]) -> list[Record]:
     records = []
     for config in configs:
-        if (record := recorded().get(identity(config))) is None:
+        if (record := recorded().get(identity(pacs.without_path(config)))) is None:
             raise SystemExit(f"{config.method} at {config.preset} lacks a record. Run its sweep from data/sweeps.")
         records.append(record)
     return records
@@ -56,17 +61,6 @@ def mean_accuracy(runs: Iterable[Result]) -> float:
 
 def winner(runs: Candidates) -> tuple[Any, ...]:
     return max(runs, key=lambda values: mean_accuracy(runs[values]))
-
-
-def on_pacs(folder: str) -> list[list[Result]]:
-    """The seeds of each experiment at `adapt`, with those that have most seeds first, and then the most accurate.
-
-    Finding them needs no images.
-    """
-    experiments: dict[str, list[Result]] = {}
-    for record in find_records(ROOT / "data" / folder / "adapt")[0]:
-        experiments.setdefault(identity(record.config).experiment, []).extend(filter(None, [record.result]))
-    return sorted(experiments.values(), key=lambda runs: (-len(runs), -mean_accuracy(runs)))
 
 
 @dataclass(frozen=True)
@@ -131,6 +125,7 @@ HEADLINE = [
     Row("`finetune`, lower rate", "finetune", {"lr": 0.003}, "retention"),
     *rows("lump rehearsal c2asr multitask", "retention"),
 ]
+ON_PACS = sweep_file("adapt-1-pacs").set
 STALE = with_label("stale soft labels", rows("dualnet", setting="task_free", stale_soft_labels=True))
 TWO_NETWORKS = [
     *with_label("two networks", rows("offline", network="fast_slow")),
@@ -170,6 +165,10 @@ TABLES = {
         *rows("finetune pnn si der recalibration rehearsal average lump cassle", objective="simclr"),
         *rows("pfr pnr osiris edsr cromo c2asr multitask", objective="simclr"),
         Row("`finetune`, 70 epochs", "finetune", {"objective": "simclr", "epochs": 70}),
+    ],
+    "adapt": [
+        *rows("average finetune", "adapt", **ON_PACS),
+        *(replace(row, seeds=[10]) for row in rows("rehearsal c2asr", "adapt", **ON_PACS)),
     ],
 }
 TRANSFER = {

@@ -20,7 +20,7 @@ from c2asr_lib.training.loop import build_learner
 
 from . import leaderboard, retention_tuning, tuning_tables
 from .cells import mean_and_deviation
-from .result_tables import ROOT, TABLES, TRANSFER, Row, by_values, on_pacs, results_of, sweep_file
+from .result_tables import ROOT, TABLES, TRANSFER, Row, by_values, results_of, sweep_file
 
 PAGES = (ROOT / "README.md", ROOT / "docs" / "results.md")
 COLUMNS = {
@@ -86,7 +86,7 @@ def transfer() -> list[list[str]]:
 
 
 def adapting() -> list[list[str]]:
-    experiments = on_pacs("results")
+    experiments = [row.results() for row in TABLES["adapt"]]
     first = experiments[0][0]
     lines = [["Measured", *(f"`{name}`" for name in first.task_names), "Mean", "Gain", "Seeds"]]
     for runs in experiments:
@@ -96,15 +96,6 @@ def adapting() -> list[list[str]]:
     for key, label in first.controls.items():  # which no seed changes
         cells = map(mean_and_deviation, ([score] for score in (*first.task_baselines[key], first.baselines[key])))
         lines.append([label, *cells, "–", "–"])
-    return lines
-
-
-def adapting_candidates() -> list[list[str]]:
-    keys = ("method", "lr", "batch_size", "earlier_share")
-    lines = [[*(f"`{key}`" for key in keys), "Gain on validation images", "Seeds"]]
-    for runs in on_pacs("tuning"):
-        values = (str(runs[0].config.flat().get(key, "–")) for key in keys)
-        lines.append([*values, mean_and_deviation([run.gain for run in runs]), str(len(runs))])
     return lines
 
 
@@ -128,7 +119,7 @@ def table(name: str) -> str:
     special: dict[str, Callable[[], list[list[str]]]] = {
         "transfer": transfer,
         "adapt": adapting,
-        "adapt-candidates": adapting_candidates,
+        "adapt-candidates": partial(tuning_tables.candidates, "tune-adapt"),
         "frozen": frozen_encoders,
         "c2asr-candidates": partial(tuning_tables.candidates, "tune-c2asr"),
         "c2asr-alternatives": partial(tuning_tables.candidates, "tune-c2asr-alternatives"),

@@ -4,18 +4,16 @@ import re
 from dataclasses import replace
 
 import pytest
-from weeks import write_week
 
 import c2asr_lib
 from c2asr_lib.methods import METHODS, find_method
 from c2asr_lib.store.identity import identity
 from c2asr_lib.store.scan import find_records
 from c2asr_lib.sweeps.grid import expand
-from c2asr_lib.sweeps.sweep_file import read_sweep
 from c2asr_lib.training.resolve import configure
 from scripts import leaderboard, pacs, retention_tuning, tuning_tables
 from scripts import summarise_results as summary
-from scripts.result_tables import TABLES, winner
+from scripts.result_tables import TABLES, recorded, sweep_file, winner
 
 
 @pytest.mark.parametrize("path", summary.PAGES, ids=lambda path: path.name)
@@ -41,18 +39,12 @@ def test_the_arms_of_the_test_at_equal_compute_have_equal_compute_and_memory():
 
 
 @pytest.mark.parametrize("folder", ["results", "tuning"])
-def test_a_sweep_file_would_make_each_record_again(folder, tmp_path):
+def test_a_sweep_file_would_make_each_record_again(folder):
     """With today's presets. Reported runs use test images and fresh seeds; tuning runs never do."""
-    for domain in pacs.DOMAINS:
-        stand_in = write_week(tmp_path / pacs.NAME / domain)
     planned = set()
     for file in (summary.ROOT / "data" / "sweeps").iterdir():
-        if file.name.startswith("tune-") != (folder == "tuning"):
-            continue
-        sweep = read_sweep(str(file))
-        if sweep.preset == "adapt":
-            sweep.set.setdefault("dataset", stand_in)
-        planned |= {identity(pacs.without_path(run.config)) for run in expand(sweep)}
+        if file.name.startswith("tune-") == (folder == "tuning"):
+            planned |= {identity(pacs.without_path(run.config)) for run in expand(sweep_file(file.stem))}
     records, problems = find_records(summary.ROOT / "data" / folder)
     assert records
     assert problems == []
@@ -99,10 +91,26 @@ def test_the_leaderboard_counts_a_teacher_for_each_earlier_task():
     assert held(ours) - held(latest) == pytest.approx(2 * held(plain))
 
 
-def test_every_method_with_records_is_in_a_table():
-    configs = [record.config for record in find_records(summary.ROOT / "data" / "results")[0]]
-    recorded = {config.method for config in configs if config.preset != "adapt"}  # whose table lists all its records
-    assert {row.method for table in TABLES.values() for row in table} == recorded
+def test_a_pretrained_networks_size_is_found_without_its_images():
+    """ResNet-18 has 11,176,512 weights before its classifier, and 9,600 statistics. Averaging holds a copy of them."""
+    average, finetune = (leaderboard.megabytes_held(row.results()[0]) for row in TABLES["adapt"][:2])
+    assert average - finetune == pytest.approx(4 * (11_176_512 + 9_600) / 1e6, abs=0.001)
+
+
+def test_a_table_or_a_verdict_reads_every_record(monkeypatch):
+    read, records = set(), recorded()
+
+    class Watched(dict):
+        def get(self, key):
+            read.add(key)
+            return records.get(key)
+
+    monkeypatch.setattr("scripts.result_tables.recorded", Watched)
+    for path in summary.PAGES:
+        summary.with_current_tables(path.read_text(encoding="utf-8"))
+    groups = [group for finding in c2asr_lib.claims.judge() for group in finding.groups]
+    read |= {identity(run.config) for group in groups for run in group.results}
+    assert [record.folder for key, record in records.items() if key not in read] == []
 
 
 def test_the_guide_has_the_whole_tree_and_names_only_files_that_exist():
