@@ -8,7 +8,7 @@ from ..errors import KitError, look_up, unknown
 from ..evaluation.intervals import corrected_interval
 from ..store.result import Result
 from ..studies.report.escaping import markdown_text
-from ..studies.report.groups import Group, name_value
+from ..studies.report.groups import Group, name_value, shared_changes
 from ..studies.tables import TABLES, PaperRow, config_of
 from ..support.private_paths import last_part
 from .catalogue import METRICS, Arm, Claim
@@ -89,11 +89,11 @@ class Findings:
 
     def results(self) -> dict[str, list[Result]]:
         """The runs behind these claims, named by their method and by any changed setting that they do not all share."""
-        groups = {group.digest: group for finding in self for group in finding.groups}.values()
+        groups = list({group.digest: group for finding in self for group in finding.groups}.values())
+        shared = shared_changes(groups)
 
         def name(group: Group) -> str:
-            changes = group.changes.items()
-            own = dict(item for item in changes if any(item not in other.changes.items() for other in groups))
+            own = {key: value for key, value in group.changes.items() if key not in shared}
             return ", ".join(filter(None, [group.config.method, group.name_settings(own)]))
 
         names = list(map(name, groups))

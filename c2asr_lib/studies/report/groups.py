@@ -224,7 +224,7 @@ def title(section: Sequence[Group], names: Mapping[str, str] = {}) -> str:
     if first.is_imported:
         parts.append(_name_backbone(section))
     parts.append(f"{config.preset} preset")
-    if shared := _shared_changes(section):
+    if shared := shared_changes(section):
         parts[-1] += f" with {first.name_settings(shared)}"
     return ("VALIDATION: " if config.evaluate_on == "valid" else "") + ", ".join(parts)
 
@@ -241,7 +241,7 @@ def _name_backbone(section: Sequence[Group]) -> str:
 
 def labels(section: Sequence[Group], names: Mapping[str, str] = {}) -> list[str]:
     """Each group's method, with each setting in which it departs from the preset or from the method's other lines."""
-    shared, by_method = _shared_changes(section), dict[str, list[dict[str, Any]]]()
+    shared, by_method = shared_changes(section), dict[str, list[dict[str, Any]]]()
     for group in section:
         by_method.setdefault(group.config.method, []).append(group.settings)
     varied = {method: _varied_keys(siblings, method in METHODS) for method, siblings in by_method.items()}
@@ -275,7 +275,7 @@ def describe_runs(configs: Sequence[Config]) -> list[str]:
     return [f"{labels([group])[0]}, {title([group])}" for group in groups]
 
 
-def _shared_changes(section: Sequence[Group]) -> dict[str, Any]:
+def shared_changes(section: Sequence[Group]) -> dict[str, Any]:
     changes = {key: value for group in section for key, value in group.changes.items() if key in Config.model_fields}
     return {key: value for key, value in changes.items() if all(g.settings.get(key, value) == value for g in section)}
 
