@@ -53,6 +53,7 @@ def made_up(method="finetune", seed=10, last=(60, 80), weights="w", source="s", 
     """Three tasks, of which the second has no labels. The pretrained encoder scores 70 and 74, so 72."""
     settings = {"dataset": "/data/pics", "scenario": "domain", "tasks": 3, "backbone": NET, "preset": "adapt"}
     settings |= {"method": method, "seed": seed, "pretrained": True, "freeze_statistics": True}
+    settings["settings"] = configure(method, "adapt", {}).settings
     config = Config.parse(PRESETS["adapt"] | settings | changes)
     start = "pretrained" if config.pretrained else "random_encoder"
     measured = {
@@ -90,6 +91,11 @@ def means(block):
 
 def texts(labels):
     return [label.get_text() for label in labels]
+
+
+def test_a_report_knows_a_methods_own_defaults_when_the_images_are_gone(report):
+    whole = report(made_up("average", lr=0.0003, batch_size=32), made_up("lump", settings={"mixup_alpha": 7}))
+    assert list(means(whole.blocks[0]))[:2] == ["average", "lump mixup_alpha=7"]
 
 
 def test_a_report_sets_each_task_beside_the_pretrained_encoder_and_says_who_did_not_beat_it(report):

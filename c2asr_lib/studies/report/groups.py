@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -84,12 +85,15 @@ class Group:
 
 def _usual_settings(config: Config) -> dict[str, Any]:
     titled = {key: getattr(config, key) for key in TITLED if key != "preset"}
-    try:
-        method = config.method if config.method in METHODS else "finetune"
-        stand_in = {"objective": "simclr"} if config.objective_digest else {}  # for a user's, which is never imported
-        return configure(method, config.preset, titled | stand_in | {"device": "cpu"}).flat() | titled
-    except KitError:  # a user's method, or another release, allowed what this one does not
-        return Config.parse({}).flat() | PRESETS.get(config.preset, {}) | titled | {"preset": config.preset}
+    method = config.method if config.method in METHODS else "finetune"
+    stand_in = {"objective": "simclr"} if config.objective_digest else {}  # for a user's, which is never imported
+    # A method has its own defaults even if the run's images are gone.
+    on_the_presets_images = {key: value for key, value in titled.items() if key not in ("dataset", "scenario")}
+    for changes in (titled, on_the_presets_images):
+        with suppress(KitError):
+            return configure(method, config.preset, changes | stand_in | {"device": "cpu"}).flat() | titled
+    # A user's method, or another release, allowed what this one does not.
+    return Config.parse({}).flat() | PRESETS.get(config.preset, {}) | titled | {"preset": config.preset}
 
 
 def group_runs(records: Sequence[Record]) -> tuple[list[Group], list[str]]:
