@@ -1,4 +1,4 @@
-"""The leaderboard's order, and what each method costs in compute and in memory."""
+"""A leaderboard's order, and what each method costs in compute and in memory."""
 
 from itertools import chain
 from statistics import fmean, median
@@ -14,8 +14,8 @@ from .result_tables import TABLES, Row, mean_accuracy
 COSTS = ("Images backward (thousands)", "Time (s)", "Stored images", "Networks (MB)")
 
 
-def ranked() -> list[Row]:
-    return sorted(TABLES["leaderboard"], key=lambda row: -mean_accuracy(row.results()))
+def ranked(table: str) -> list[Row]:
+    return sorted(TABLES[table], key=lambda row: -mean_accuracy(row.results()))
 
 
 def megabytes_held(run: Result) -> float:

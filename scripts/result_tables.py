@@ -18,7 +18,7 @@ from c2asr_lib.training.resolve import configure
 from . import pacs
 
 ROOT = Path(__file__).resolve().parents[1]
-SEEDS = {"lesson": range(10, 15), "laptop": range(10, 13), "retention": range(20, 30), "adapt": range(10, 15)}
+SEEDS = {"lesson": range(10, 15), "laptop": range(10, 13), "retention": range(20, 30), "adapt": range(20, 24)}
 Candidates = dict[tuple[Any, ...], list[Result]]  # by the values of the keys that were tuned
 
 
@@ -125,7 +125,7 @@ HEADLINE = [
     Row("`finetune`, lower rate", "finetune", {"lr": 0.003}, "retention"),
     *rows("lump rehearsal c2asr multitask", "retention"),
 ]
-ON_PACS = sweep_file("adapt-1-pacs").set
+ON_PACS = sweep_file("adapt-leaderboard").set
 STALE = with_label("stale soft labels", rows("dualnet", setting="task_free", stale_soft_labels=True))
 TWO_NETWORKS = [
     *with_label("two networks", rows("offline", network="fast_slow")),
@@ -167,8 +167,8 @@ TABLES = {
         Row("`finetune`, 70 epochs", "finetune", {"objective": "simclr", "epochs": 70}),
     ],
     "adapt": [
-        *rows("average finetune", "adapt", **ON_PACS),
-        *(replace(row, seeds=[10]) for row in rows("rehearsal c2asr", "adapt", **ON_PACS)),
+        Row("`finetune`, lower rate", "finetune", ON_PACS | {"lr": 0.00002}, "adapt"),
+        *rows("rehearsal average lump cassle pnr c2asr", "adapt", **ON_PACS),
     ],
 }
 TRANSFER = {

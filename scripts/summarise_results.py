@@ -59,8 +59,8 @@ def at_equal_compute() -> list[list[str]]:
     return scores_with(TABLES["retention"], ["MNIST (%)"], lambda row: [mean_and_deviation(row.transfer_scores())])
 
 
-def with_costs() -> list[list[str]]:
-    return scores_with(leaderboard.ranked(), leaderboard.COSTS, lambda row: leaderboard.costs(row.results()))
+def with_costs(table: str) -> list[list[str]]:
+    return scores_with(leaderboard.ranked(table), leaderboard.COSTS, lambda row: leaderboard.costs(row.results()))
 
 
 def transfer_controls(record: Record) -> dict[str, Scores]:
@@ -85,17 +85,15 @@ def transfer() -> list[list[str]]:
     return [["Measured", *TRANSFER, "Seeds"], *([label, *line.values()] for label, line in cells.items())]
 
 
-def adapting() -> list[list[str]]:
-    experiments = [row.results() for row in TABLES["adapt"]]
-    first = experiments[0][0]
-    lines = [["Measured", *(f"`{name}`" for name in first.task_names), "Mean", "Gain", "Seeds"]]
-    for runs in experiments:
-        columns = [*zip(*(run.accuracy_matrix[-1] for run in runs), strict=True), [run.accuracy for run in runs]]
-        cells = map(mean_and_deviation, [*columns, [run.gain for run in runs]])
-        lines.append([f"`{runs[0].config.method}`", *cells, str(len(runs))])
+def by_domain() -> list[list[str]]:
+    rows = leaderboard.ranked("adapt")
+    first = rows[0].results()[0]
+    lines = [["Measured", *(f"`{name}`" for name in first.task_names)]]
+    for row in rows:
+        columns = zip(*(run.accuracy_matrix[-1] for run in row.results()), strict=True)
+        lines.append([row.label, *map(mean_and_deviation, columns)])
     for key, label in first.controls.items():  # which no seed changes
-        cells = map(mean_and_deviation, ([score] for score in (*first.task_baselines[key], first.baselines[key])))
-        lines.append([label, *cells, "–", "–"])
+        lines.append([label, *(mean_and_deviation([score]) for score in first.task_baselines[key])])
     return lines
 
 
@@ -118,14 +116,15 @@ def table(name: str) -> str:
     beside_defaults = partial(tuning_tables.candidates, with_defaults=True)
     special: dict[str, Callable[[], list[list[str]]]] = {
         "transfer": transfer,
-        "adapt": adapting,
+        "adapt": partial(with_costs, "adapt"),
+        "adapt-domains": by_domain,
         "adapt-candidates": partial(tuning_tables.candidates, "tune-adapt"),
         "frozen": frozen_encoders,
         "c2asr-candidates": partial(tuning_tables.candidates, "tune-c2asr"),
         "c2asr-alternatives": partial(tuning_tables.candidates, "tune-c2asr-alternatives"),
         "dualnet-candidates": partial(tuning_tables.candidates, "tune-dualnet", "tune-dualnet-equal-size"),
         "dualnet-alternatives": partial(tuning_tables.candidates, "tune-dualnet-alternatives"),
-        "leaderboard": with_costs,
+        "leaderboard": partial(with_costs, "leaderboard"),
         "leaderboard-candidates": partial(
             tuning_tables.candidates, "tune-leaderboard-1-rate", "tune-leaderboard-2-weights"
         ),
@@ -152,7 +151,7 @@ def main() -> None:
     label = "gap in accuracy, in favour of the claim (points)"
     figure = plots.intervals(found.differences(), label, found.quoted(), found.comparisons())
     figure.savefig(ROOT / "figures" / "overview.png", dpi=120)
-    runs = {row.label.replace("`", ""): row.results() for row in leaderboard.ranked()}
+    runs = {row.label.replace("`", ""): row.results() for row in leaderboard.ranked("leaderboard")}
     plots.leaderboard(runs).savefig(ROOT / "figures" / "leaderboard.png", dpi=120)
 
 

@@ -28,7 +28,10 @@ class Average(Learner):
         earlier_share: float = Field(0.5, ge=0, lt=1)  # α
         average_with: Annotated[Literal["start", "previous"], unless_zero("earlier_share")] = "start"
 
-    tuned = {"lesson": {"simclr": {"earlier_share": 0.35}}, "adapt": {"simclr": {"lr": 0.0003, "batch_size": 32}}}
+    tuned = {
+        "lesson": {"simclr": {"earlier_share": 0.35}},
+        "adapt": {"simclr": {"earlier_share": 0.35, "lr": 0.0003, "batch_size": 32}},
+    }
 
     earlier: Tensor
 

@@ -56,8 +56,11 @@ class C2ASR(Learner):
 
     needs = frozenset({"two_views"})
     stores_images = True
-    # A smaller batch and fewer epochs pay for the replay, so that as many images pass backward as in finetuning.
-    tuned = {"retention": {"simclr": {"continuity_weight": 5.0, "replay_size": 68, "batch_size": 143, "epochs": 29}}}
+    tuned = {
+        # A smaller batch and fewer epochs pay for the replay, so that as many images pass backward as in finetuning.
+        "retention": {"simclr": {"continuity_weight": 5.0, "replay_size": 68, "batch_size": 143, "epochs": 29}},
+        "adapt": {"simclr": {"continuity_weight": 0.2}},
+    }
 
     @classmethod
     def defaults(cls, config: Config) -> dict[str, Any]:

@@ -25,6 +25,7 @@ class LUMP(Learner):
         "lesson": {"barlow": {"mixup_alpha": 0.1}, "simclr": {"mixup_alpha": 0.1}},
         "laptop": {"simsiam": {"mixup_alpha": 0.1}},
         "retention": {"simclr": {"mixup_alpha": 1.0}},
+        "adapt": {"simclr": {"mixup_alpha": 1.0}},
     }
 
     @classmethod

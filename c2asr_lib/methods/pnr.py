@@ -47,6 +47,7 @@ class PNR(DistillingLearner):
 
     needs = frozenset({"two_views"})
     objectives = tuple(_WEIGHTS)
+    tuned = {"adapt": {"simclr": {"repulsion_weight": 0.2}}}
     teacher_queues: Tensor  # laid out as MoCo's own
 
     @classmethod

@@ -24,6 +24,7 @@ class Rehearsal(Learner):
         "lesson": {"simclr": {"replay_size": 50}},
         # A smaller batch and fewer epochs pay for the replay, so that the compute is finetuning's.
         "retention": {"simclr": {"replay_size": 173, "batch_size": 67, "epochs": 13}},
+        "adapt": {"simclr": {"replay_size": 16}},
     }
 
     @classmethod

@@ -82,6 +82,16 @@ def test_the_leaderboards_methods_have_the_best_of_the_three_weights_that_tune_t
         assert identity(default) == identity(best)
 
 
+def test_each_method_on_pacs_has_the_best_of_three_values():
+    rows = {row.method: row for row in TABLES["adapt"]}
+    for _, candidates in tuning_tables.searches("tune-adapt"):
+        best = candidates[winner(candidates)][0].config
+        tested = rows.pop(best.method).results()[0].config
+        assert len(candidates) == 3
+        assert identity(tested.model_copy(update={"evaluate_on": "valid", "seed": best.seed})) == identity(best)
+    assert rows == {}
+
+
 def test_the_leaderboard_counts_a_teacher_for_each_earlier_task():
     """SimCLR's encoder is all that finetuning holds. C²ASR keeps three more copies of it, unless told to keep one."""
     runs = {row.label: row.results() for row in TABLES["leaderboard"]}
@@ -93,7 +103,8 @@ def test_the_leaderboard_counts_a_teacher_for_each_earlier_task():
 
 def test_a_pretrained_networks_size_is_found_without_its_images():
     """ResNet-18 has 11,176,512 weights before its classifier, and 9,600 statistics. Averaging holds a copy of them."""
-    average, finetune = (leaderboard.megabytes_held(row.results()[0]) for row in TABLES["adapt"][:2])
+    runs = {row.method: row.results()[0] for row in TABLES["adapt"]}
+    average, finetune = (leaderboard.megabytes_held(runs[method]) for method in ("average", "finetune"))
     assert average - finetune == pytest.approx(4 * (11_176_512 + 9_600) / 1e6, abs=0.001)
 
 

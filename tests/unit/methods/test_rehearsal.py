@@ -54,7 +54,7 @@ def test_it_is_finetuning_until_something_is_stored():
 
 
 @pytest.mark.parametrize(
-    ("preset", "sizes"), [("lesson", [25, 50, 100]), ("retention", [86, 173, 200]), ("adapt", [16, 32, 64])]
+    ("preset", "sizes"), [("lesson", [25, 50, 100]), ("retention", [86, 173, 200]), ("adapt", [8, 16, 32])]
 )
 def test_tuning_tries_the_default_replay_and_none_larger_than_the_memory(preset, sizes):
     assert Rehearsal.grid(configure("rehearsal", preset, {})) == {"replay_size": sizes}
