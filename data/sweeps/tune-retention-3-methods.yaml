@@ -7,7 +7,7 @@ grid:
   - {method: finetune, lr: [0.001, 0.003, 0.01], seed: [0, 1, 2]}
   - {method: multitask, lr: [0.001, 0.003, 0.01], seed: [0, 1, 2]}
   - {method: lump, mixup_alpha: [0.1, 0.4, 1, 3], seed: [0, 1, 2]}
-  - {method: cassle, distillation_weight: [0.3, 1, 3], seed: [0, 1, 2]}
+  - {method: cassle, distillation_weight: [0.1, 0.3, 1, 3], seed: [0, 1, 2]}
   - {method: rehearsal, replay_size: 25, batch_size: 182, epochs: 36, seed: [0, 1, 2]}
   - {method: rehearsal, replay_size: 68, batch_size: 143, epochs: 29, seed: [0, 1, 2]}
   - {method: rehearsal, replay_size: 125, batch_size: 100, epochs: 20, seed: [0, 1, 2]}
