@@ -225,3 +225,16 @@ def test_the_leaderboard_ranks_means_over_seeds_against_their_compute(result):
     assert [text.get_text().split("   ")[0] for text in axis.texts] == ["70.0", "65.0", "62.0 ± 2.8"]
     with pytest.raises(cl.KitError, match="'rehearsal' has no count"):
         plots.leaderboard(plain + runs("rehearsal", [70], [None, 1, 1, 1]))
+
+
+def test_a_leaderboards_line_goes_round_another_methods_marker(result):
+    """The third of five labels is level with 65, so a straight line to it would cross the fourth marker."""
+    points = {"a": (1, 70), "b": (1, 69), "c": (1, 65), "d": (2, 64.99), "e": (1, 60)}
+    runs = {
+        name: replace(result, accuracy_matrix=[[accuracy] * 4] * 4, images_backward=[250 * thousands] * 4)
+        for name, (thousands, accuracy) in points.items()
+    }
+    (axis,) = drawn(plots.leaderboard(runs))
+    ((curve, _),) = list(axis.texts[2].arrow_patch.get_path().iter_bezier())[1:]
+    distances = np.linalg.norm(curve(np.linspace(0, 1, 500)) - axis.transData.transform(points["d"]), axis=1)
+    assert distances.min() * 72 / axis.figure.dpi > 5  # points, where a marker's side is 7
