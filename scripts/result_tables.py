@@ -18,7 +18,7 @@ from c2asr_lib.training.resolve import configure
 from . import pacs
 
 ROOT = Path(__file__).resolve().parents[1]
-SEEDS = {"lesson": range(10, 15), "laptop": range(10, 13), "retention": range(20, 30), "adapt": range(20, 24)}
+SEEDS = {"lesson": range(10, 15), "laptop": range(10, 13), "retention": range(20, 30), "adapt": range(20, 25)}
 Candidates = dict[tuple[Any, ...], list[Result]]  # by the values of the keys that were tuned
 
 
@@ -120,11 +120,15 @@ def equal_size_rows(setting: str, **tuned_for_er: Any) -> list[Row]:
     return [replace(row, seeds=range(10, 20)) for row in rivals + dualnet_rows("", "laptop", setting=setting)]
 
 
-HEADLINE = [
-    *rows("finetune", "retention"),
-    Row("`finetune`, lower rate", "finetune", {"lr": 0.003}, "retention"),
-    *rows("lump rehearsal c2asr multitask", "retention"),
-]
+def equal_compute_rows(**changes: Any) -> list[Row]:
+    """The arms that ran at both rates."""
+    return [
+        *rows("finetune lump rehearsal c2asr", "retention", **changes),
+        Row("`c2asr`, random selection", "c2asr", changes | {"stability_selection": False}, "retention"),
+        Row("`c2asr`, no repulsion", "c2asr", changes | {"repulsion": False}, "retention"),
+    ]
+
+
 ON_PACS = sweep_file("adapt-leaderboard").set
 STALE = with_label("stale soft labels", rows("dualnet", setting="task_free", stale_soft_labels=True))
 TWO_NETWORKS = [
@@ -135,12 +139,14 @@ TWO_NETWORKS = [
     ),
 ]
 TABLES = {
-    "headline": HEADLINE,
+    "headline": [
+        *rows("multitask finetune lump rehearsal c2asr", "retention"),
+        *with_label("lower rate", rows("finetune lump rehearsal c2asr", "retention", lr=0.003)),
+    ],
     "retention": [
-        *HEADLINE,
-        *rows("recalibration", "retention"),
-        Row("`c2asr`, random selection", "c2asr", {"stability_selection": False}, "retention"),
-        Row("`c2asr`, no repulsion", "c2asr", {"repulsion": False}, "retention"),
+        *rows("multitask recalibration cassle", "retention"),
+        *equal_compute_rows(),
+        *with_label("lower rate", equal_compute_rows(lr=0.003)),
     ],
     "laptop": [
         *rows("finetune lump cassle c2asr multitask", "laptop"),

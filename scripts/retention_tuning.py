@@ -14,6 +14,7 @@ TUNED_KEYS = {
     "finetune": ("lr",),
     "multitask": ("lr",),
     "lump": ("mixup_alpha",),
+    "cassle": ("distillation_weight",),
     "rehearsal": ("replay_size",),
     "c2asr": ("continuity_weight", "replay_size"),
 }

@@ -147,7 +147,7 @@ def with_current_tables(page: str) -> str:
 def main() -> None:
     for path in PAGES:
         write_atomically(path, with_current_tables(path.read_text(encoding="utf-8")))
-    found = claims.judge().about("main", "ablation").on("accuracy")
+    found = claims.judge().about("lower_rate")
     label = "gap in accuracy, in favour of the claim (points)"
     figure = plots.intervals(found.differences(), label, found.quoted(), found.comparisons())
     figure.savefig(ROOT / "figures" / "overview.png", dpi=120)

@@ -109,6 +109,11 @@ def _arm(method: str, **fixed: Any) -> Arm:
     return Arm("c2asr-1", method, fixed)
 
 
+def _at_lower_rate(method: str, **changes: Any) -> Arm:
+    """The rate that is best for finetuning at `retention`."""
+    return replace(_arm(method), changes={"lr": 0.003, **changes}, only_at="retention")
+
+
 def _equal_compute_claims() -> Iterator[Claim]:
     """The contrasts that docs/claims.md fixed before their runs. Those of one metric are a family."""
 
@@ -121,7 +126,7 @@ def _equal_compute_claims() -> Iterator[Claim]:
     rehearsal, recalibration = _arm("rehearsal"), _arm("recalibration")
     rivals = {
         "finetuning": finetune,
-        "finetuning at a lower rate": replace(finetune, changes={"lr": 0.003}, only_at="retention"),
+        "finetuning at a lower rate": _at_lower_rate("finetune"),
         "recalibration": recalibration,
         "LUMP": lump,
         "rehearsal": rehearsal,
@@ -148,13 +153,32 @@ def _equal_compute_claims() -> Iterator[Claim]:
         yield claim("controls", f"Rehearsal is more accurate than {name}", "accuracy", rehearsal, rivals[name])
 
 
-def _other_c2asr_claims() -> Iterator[Claim]:
-    c2asr, cassle = _arm("c2asr"), _arm("cassle")
-    yield Claim("cassle", "C²ASR is more accurate than CaSSLe", "accuracy", c2asr, cassle, "laptop")
-    yield Claim("cassle", "C²ASR forgets less than CaSSLe", "forgetting", cassle, c2asr, "laptop")
+def _further_equal_compute_claims() -> Iterator[Claim]:
+    """docs/claims.md fixed these two families after the main test, but before the runs of their new arms."""
+    c2asr, finetune, lump, rehearsal = map(_at_lower_rate, ("c2asr", "finetune", "lump", "rehearsal"))
+    unselective = _at_lower_rate("c2asr", stability_selection=False)
+    for text, better, worse in (
+        ("C²ASR beats finetuning", c2asr, finetune),
+        ("C²ASR beats LUMP", c2asr, lump),
+        ("C²ASR beats rehearsal", c2asr, rehearsal),
+        ("rehearsal beats finetuning", rehearsal, finetune),
+        ("selection by stability helps", c2asr, unselective),
+        ("repulsion helps", c2asr, _at_lower_rate("c2asr", repulsion=False)),
+        ("the continuity loss helps", unselective, rehearsal),
+    ):
+        yield Claim("lower_rate", f"At the lower rate, {text}", "accuracy", better, worse, "retention")
 
-    for target in ("mnist", "fashion_mnist", "svhn", "cifar100"):
-        for rival in ("cassle",) if target == "mnist" else _RIVALS:
+    c2asr, cassle = _arm("c2asr"), _arm("cassle")
+    yield Claim("cassle", "C²ASR is more accurate than CaSSLe", "accuracy", c2asr, cassle, "retention")
+    yield Claim("cassle", "C²ASR forgets less than CaSSLe", "forgetting", cassle, c2asr, "retention")
+    ours, theirs = (replace(arm, table="c2asr-2") for arm in (c2asr, cassle))
+    yield Claim("transfer", "On MNIST, C²ASR beats CaSSLe", "mnist", ours, theirs, "retention", "cassle")
+
+
+def _other_c2asr_claims() -> Iterator[Claim]:
+    c2asr = _arm("c2asr")
+    for target in ("fashion_mnist", "svhn", "cifar100"):
+        for rival in _RIVALS:
             text = f"On {METRICS[target]}, C²ASR beats {NAMES[rival]}"
             yield Claim("transfer", text, target, Arm("c2asr-2", "c2asr"), Arm("c2asr-2", rival), "retention")
 
@@ -236,6 +260,7 @@ def _dualnet_claims() -> Iterator[Claim]:
 
 CLAIMS = (
     *_equal_compute_claims(),
+    *_further_equal_compute_claims(),
     *_other_c2asr_claims(),
     *_leaderboard_claims(),
     *_adapting_claims(),

@@ -21,6 +21,7 @@ class CaSSLe(DistillingLearner):
     tuned = {
         "lesson": {"barlow": {"distillation_weight": 0.3}, "simclr": {"distillation_weight": 0.3}},
         "laptop": {"simsiam": {"distillation_weight": 0.3}},
+        "retention": {"simclr": {"distillation_weight": 0.3}},
         "adapt": {"simclr": {"distillation_weight": 3.0}},
     }
 

@@ -219,6 +219,22 @@ def test_finetuning_at_a_lower_rate_is_only_the_rate_that_was_tuned(record, tmp_
     assert (gaps[LEAD], gaps[lower]) == ([10] * 3, [7] * 3)
 
 
+def test_at_the_lower_rate_both_arms_have_it_and_the_main_test_keeps_the_presets(record, tmp_path):
+    record("c2asr", [80, 80, 80])
+    record("rehearsal", [70, 70, 70])
+    record("c2asr", [85, 85, 85], lr=0.003)
+    assert judge(tmp_path).about("lower_rate").differences() == {}
+    record("rehearsal", [81, 82, 83], lr=0.003)
+    record("c2asr", [84, 84, 84], lr=0.003, repulsion=False)
+    found = judge(tmp_path)
+    assert found.about("lower_rate").differences() == {
+        "At the lower rate, C²ASR beats rehearsal": [4, 3, 2],
+        "At the lower rate, repulsion helps": [1, 1, 1],
+    }
+    assert found.about("ablation").differences() == {}
+    assert found.differences()["C²ASR is more accurate than rehearsal"] == [10] * 3
+
+
 def test_a_rival_of_equal_size_meets_dualnet_only_at_the_two_widths_that_match(record, tmp_path):
     usual = "Task-aware, DualNet beats ER"
     record("dualnet", [80, 80, 80], "laptop")
@@ -264,7 +280,7 @@ def test_the_leaderboard_reads_only_simclr_at_lesson_and_its_control_only_at_equ
 def test_the_families_have_the_sizes_that_were_fixed_before_the_runs():
     sizes = Counter(claim.family for claim in CLAIMS)
     assert [sizes[name] for name in ("accuracy", "forgetting", "all_class_accuracy", "mnist")] == [14, 7, 8, 8]
-    assert (sizes["stability"], sizes["dualnet"]) == (5, 12)
+    assert (sizes["lower_rate"], sizes["cassle"], sizes["stability"], sizes["dualnet"]) == (7, 3, 5, 12)
     assert (sizes["leaderboard"], sizes["rivals"], sizes["objectives"], sizes["adapting"]) == (15, 7, 16, 14)
 
 
