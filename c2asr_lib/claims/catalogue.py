@@ -104,6 +104,11 @@ class Claim:
             return self.more.changes.keys() & self.less.changes.keys()
         return set()
 
+    @property
+    def is_ablation(self) -> bool:
+        """Its arms are one row of a table, but for our changes. Their runs must then share a learning rate."""
+        return isinstance(self.more, Arm) and isinstance(self.less, Arm) and self.more.changed() == self.less.changed()
+
 
 def _arm(method: str, **fixed: Any) -> Arm:
     return Arm("c2asr-1", method, fixed)

@@ -36,7 +36,7 @@ def matching_runs(claim: Claim, groups: Sequence[Group]) -> list[tuple[ArmRuns, 
     """
     arms = [arm for arm in (claim.more, claim.less) if arm]
     candidates = product(*(_candidates(arm, claim.metric, groups) for arm in arms))
-    pairs = [pair for pair in candidates if _compare(pair, claim.contrasted)]
+    pairs = [pair for pair in candidates if _compare(pair, claim)]
     decisive = [pair for pair in pairs if len(_seeds_tried(pair)) >= _FEWEST_SEEDS]
     presets = {pair[0].group.config.preset for pair in decisive or pairs}
     preset = next((name for name in ("paper", claim.preset, "retention", "laptop", "lesson") if name in presets), None)
@@ -57,11 +57,12 @@ def _seeds_tried(pair: Sequence[ArmRuns]) -> set[int]:
     return {*shared_seeds(pair), *diverged}
 
 
-def _compare(pair: Sequence[ArmRuns], contrasted: set[str]) -> bool:
+def _compare(pair: Sequence[ArmRuns], claim: Claim) -> bool:
     first, last = pair[0].group, pair[-1].group
     alike = all(first.settings[key] == last.settings[key] for key in _SHARED) and first.notes == last.notes
     ours, theirs = used_protocol(first.config), used_protocol(last.config)
-    alike = alike and all(ours[key] == theirs[key] for key in ours.keys() - contrasted)
+    alike = alike and all(ours[key] == theirs[key] for key in ours.keys() - claim.contrasted)
+    alike = alike and (first.config.lr == last.config.lr or not claim.is_ablation)
     return alike and bool(shared_seeds(pair)) and _equally_long(first, last)
 
 

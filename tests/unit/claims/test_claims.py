@@ -231,7 +231,7 @@ def test_at_the_lower_rate_both_arms_have_it_and_the_main_test_keeps_the_presets
         "At the lower rate, C²ASR beats rehearsal": [4, 3, 2],
         "At the lower rate, repulsion helps": [1, 1, 1],
     }
-    assert found.about("ablation").differences() == {}
+    assert found.differences()["Repulsion raises accuracy"] == [1, 1, 1]  # and never 80 − 84, across the two rates
     assert found.differences()["C²ASR is more accurate than rehearsal"] == [10] * 3
 
 
