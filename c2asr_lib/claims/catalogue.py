@@ -159,7 +159,7 @@ def _equal_compute_claims() -> Iterator[Claim]:
 
 
 def _further_equal_compute_claims() -> Iterator[Claim]:
-    """docs/claims.md fixed these two families after the main test, but before the runs of their new arms."""
+    """These two families came after the main test. docs/claims.md says what had been seen by then."""
     c2asr, finetune, lump, rehearsal = map(_at_lower_rate, ("c2asr", "finetune", "lump", "rehearsal"))
     unselective = _at_lower_rate("c2asr", stability_selection=False)
     for text, better, worse in (
